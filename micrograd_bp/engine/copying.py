@@ -1,0 +1,86 @@
+"""Pickling and copying graphs of any depth.
+
+`pickle` and `deepcopy` recurse into operands. So a node hands them its not yet copied
+ancestors first, as a flat list in topological order: by its own turn, every operand is in
+the copier's memo, and nodes that are copied together stay shared.
+"""
+
+import copyreg
+import threading
+import weakref
+from typing import Any
+
+from micrograd_bp.engine import ops, scope
+from micrograd_bp.engine.op import Op
+from micrograd_bp.engine.value import CONSTANT, INPUT, NO_GRADIENT, PARAMETER, Value
+
+_BUILT_IN = {op.name: op for op in (*ops.OPS.values(), INPUT, PARAMETER, CONSTANT)}
+_BUILT_IN["fixed_power"] = ops.fixed_power
+_NAMES = {op: name for name, op in _BUILT_IN.items()}
+_this_thread = threading.local()
+
+
+class _Copy:
+    """The nodes that one copier has met. Only its memo keeps this alive."""
+
+    def __init__(self) -> None:
+        self.met: set[Value] = set()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return tuple, ()
+
+
+def _copy_in_progress(node: Value) -> _Copy:
+    copy: _Copy | None = getattr(_this_thread, "copy", lambda: None)()
+    if copy is None or node in copy.met:  # no copier asks twice, so this is another one
+        copy = _Copy()
+        _this_thread.copy = weakref.ref(copy)
+    return copy
+
+
+def _unmet_ancestors(node: Value, met: set[Value]) -> list[Value]:
+    order, seen = [], {node}
+    stack = [(node, iter(node._operands))]
+    while stack:
+        for operand in stack[-1][1]:
+            if operand._operands and operand not in met and operand not in seen:
+                seen.add(operand)
+                stack.append((operand, iter(operand._operands)))
+                break
+        else:
+            order.append(stack.pop()[0])
+    return order[:-1]
+
+
+def _reduce_value(node: Value) -> tuple[Any, ...]:
+    first = None
+    if node._operands:
+        copy = _copy_in_progress(node)
+        first = copy, _unmet_ancestors(node, copy.met)
+        copy.met.add(node)
+    gradient = None if node._gradient is NO_GRADIENT else node._gradient
+    fields = node._rule, node._operands, node._inputs, node.data, gradient, node.label
+    return _rebuild, (first, type(node), *fields)
+
+
+def _rebuild(_first: object, kind: type[Value], *fields: Any) -> Value:
+    node = object.__new__(kind)
+    node._rule, node._operands, node._inputs, node._number, gradient, node.label = fields
+    node._gradient = NO_GRADIENT if gradient is None else gradient
+    node._epoch = scope.epoch
+    return node
+
+
+def _reduce_op(op: Op) -> tuple[Any, ...]:
+    if op in _NAMES:
+        return _built_in, (_NAMES[op],)
+    return Op, (op.name, op.symbol, op.forward, op.partials)
+
+
+def _built_in(name: str) -> Op:
+    return _BUILT_IN[name]
+
+
+def register() -> None:
+    copyreg.pickle(Value, _reduce_value)
+    copyreg.pickle(Op, _reduce_op)

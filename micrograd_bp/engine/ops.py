@@ -1,0 +1,144 @@
+"""The table of operations: all the calculus that the library knows.
+
+A record gives an op's result and one partial derivative per operand. The partials are
+written with ops, so they run on floats, giving numbers, and on Values, giving a graph
+that can be differentiated again. A partial of None marks an operand that was not taken.
+"""
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from micrograd_bp.engine.op import Op, Scalar, Traced
+
+OPS: dict[str, Op] = {}
+
+
+def _define(
+    name: str,
+    forward: Callable[..., float],
+    partials: Callable[..., Sequence[Scalar]],
+    symbol: str = "",
+) -> Op:
+    OPS[name] = Op(name, symbol or name, forward, partials)
+    return OPS[name]
+
+
+def _unless(skipped: bool | Traced, slope: Scalar) -> Scalar:
+    """None is not 0.0: a zero times an infinite slope further down would be NaN."""
+    if isinstance(skipped, Traced):
+        return skipped.unless(slope)
+    return None if skipped else slope
+
+
+def _sigmoid(x: float) -> float:
+    small = math.exp(-abs(x))  # never overflows
+    return (1.0 if x >= 0.0 else small) / (1.0 + small)
+
+
+def _sigmoid_slope(x: Scalar) -> Scalar:
+    return sigmoid(x) * sigmoid(-x)  # σ(1 − σ), but 1 − σ rounds to 0 from x = 37
+
+
+def _quotient_slopes(a: Scalar, b: Scalar) -> tuple[Scalar, Scalar]:
+    reciprocal = divide(1.0, b)  # the op, not `/`, which raises on a float 0
+    return reciprocal, -divide(a, b) * reciprocal
+
+
+def _base_slope(x: Scalar, p: Scalar) -> Scalar:
+    return p * power(x + ((p == 0.0) & (x == 0.0)), p - 1.0)  # x⁰ is flat, at 0 too
+
+
+def _exponent_slope(x: Scalar, p: Scalar) -> Scalar:
+    return power(x, p) * log(x + ((x == 0.0) & (p >= 0.0)))  # 0ᵖ is flat
+
+
+def _choice_slopes(a: Scalar, b: Scalar) -> tuple[Scalar, Scalar]:
+    share = 1.0 - 0.5 * (a == b)
+    return _unless(a < b, share), _unless(b < a, share)
+
+
+def _atan2_slopes(y: Scalar, x: Scalar) -> tuple[Scalar, Scalar]:
+    radius = hypot(x, y)
+    return divide(divide(x, radius), radius), divide(divide(-y, radius), radius)
+
+
+def _hypot_slopes(x: Scalar, y: Scalar) -> tuple[Scalar, Scalar]:
+    radius = hypot(x, y)
+    radius = radius + (radius == 0.0)  # the tip of the cone has slope 0, as abs has
+    return x / radius, y / radius
+
+
+def _dot(*terms: float) -> float:
+    n = len(terms) // 2
+    total: float = sum(map(operator.mul, terms[:n], terms[n:]))
+    return total + terms[-1] if len(terms) % 2 else total
+
+
+def _dot_slopes(*terms: Scalar) -> tuple[Scalar, ...]:
+    n = len(terms) // 2
+    return terms[n : 2 * n] + terms[:n] + (1.0,) * (len(terms) % 2)
+
+
+add = _define("add", operator.add, lambda a, b: (1.0, 1.0), "+")
+subtract = _define("subtract", operator.sub, lambda a, b: (1.0, -1.0), "-")
+multiply = _define("multiply", operator.mul, lambda a, b: (b, a), "*")
+divide = _define("divide", operator.truediv, _quotient_slopes, "/")
+negative = _define("negative", operator.neg, lambda x: (-1.0,), "neg")
+power = _define("pow", math.pow, lambda x, p: (_base_slope(x, p), _exponent_slope(x, p)), "**")
+# With a plain number for an exponent, x**2 must not take the log of a negative x.
+fixed_power = replace(power, partials=lambda x, p: (_base_slope(x, p), None))
+
+sqrt: Op = _define("sqrt", math.sqrt, lambda x: (divide(0.5, sqrt(x)),))
+cbrt: Op = _define("cbrt", math.cbrt, lambda x: (divide(1 / 3, cbrt(x) * cbrt(x)),))
+hypot = _define("hypot", math.hypot, _hypot_slopes)
+exp: Op = _define("exp", math.exp, lambda x: (exp(x),))
+expm1 = _define("expm1", math.expm1, lambda x: (exp(x),))
+log = _define("log", math.log, lambda x: (divide(1.0, x),))
+log2 = _define("log2", math.log2, lambda x: (divide(1 / math.log(2), x),))
+log10 = _define("log10", math.log10, lambda x: (divide(1 / math.log(10), x),))
+log1p = _define("log1p", math.log1p, lambda x: (divide(1.0, 1.0 + x),))
+erf = _define("erf", math.erf, lambda x: (2 / math.sqrt(math.pi) * exp(-x * x),))
+
+sin = _define("sin", math.sin, lambda x: (cos(x),))
+cos: Op = _define("cos", math.cos, lambda x: (-sin(x),))
+tan: Op = _define("tan", math.tan, lambda x: (1.0 + tan(x) * tan(x),))
+asin = _define("asin", math.asin, lambda x: (divide(1.0, sqrt((1.0 - x) * (1.0 + x))),))
+acos = _define("acos", math.acos, lambda x: (-asin.partials(x)[0],))
+atan = _define("atan", math.atan, lambda x: (1.0 / (1.0 + x * x),))
+atan2 = _define("atan2", math.atan2, _atan2_slopes)
+sinh = _define("sinh", math.sinh, lambda x: (cosh(x),))
+cosh: Op = _define("cosh", math.cosh, lambda x: (sinh(x),))
+tanh = _define("tanh", math.tanh, lambda x: (4.0 * _sigmoid_slope(2.0 * x),))
+asinh = _define("asinh", math.asinh, lambda x: (1.0 / hypot(x, 1.0),))
+acosh = _define("acosh", math.acosh, lambda x: (divide(1.0, sqrt(x - 1.0) * sqrt(x + 1.0)),))
+atanh = _define("atanh", math.atanh, lambda x: (divide(1.0, (1.0 - x) * (1.0 + x)),))
+
+sigmoid = _define("sigmoid", _sigmoid, lambda x: (_sigmoid_slope(x),))
+softplus = _define(
+    "softplus", lambda x: max(x, 0.0) + math.log1p(math.exp(-abs(x))), lambda x: (sigmoid(x),)
+)
+# One output of a softmax, exp(z) / total. It is an op so that a loss can find z again.
+softmax_share: Op = _define(
+    "softmax",
+    lambda z, total: exp(z) / total,
+    lambda z, total: (softmax_share(z, total), -softmax_share(z, total) / total),
+)
+# The operands are xs, then ys, then a bias if their number is odd.
+dot = _define("dot", _dot, _dot_slopes)
+
+# At a kink the slope is the subgradient of least norm. A NaN operand gives a NaN result.
+sign = _define("sign", lambda x: 1.0 if x > 0.0 else -1.0 if x < 0.0 else x, lambda x: (0.0,))
+absolute = _define("abs", abs, lambda x: (sign(x),))
+relu = _define("relu", lambda x: 0.0 if x <= 0.0 else x, lambda x: (_unless(x <= 0.0, 1.0),))
+maximum = _define("maximum", lambda a, b: a if a >= b or a != a else b, _choice_slopes)
+minimum = _define(
+    "minimum", lambda a, b: a if a <= b or a != a else b, lambda a, b: _choice_slopes(-a, -b)
+)
+where = _define(
+    "where",
+    lambda condition, a, b: a if condition else b,
+    lambda condition, a, b: (None, _unless(condition == 0.0, 1.0), _unless(condition != 0.0, 1.0)),
+)
+identity = _define("identity", lambda x: x, lambda x: (1.0,), "=")

@@ -1,0 +1,43 @@
+"""How `grad` and `jit` tell Values made inside a call from Values made before it."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Protocol
+
+from micrograd_bp.engine.op import Scalar
+
+
+class Tracer(Protocol):
+    """What the engine asks of a trace in progress."""
+
+    def read(self, value: Any) -> Scalar: ...
+    def claim(self, value: Any, action: str) -> None: ...
+    def dot(self, xs: Sequence[Scalar], ys: Sequence[Scalar], bias: Scalar) -> Scalar: ...
+
+
+class _PerThread(threading.local):
+    depth = 0
+
+
+epoch = 0  # stamped on every Value; it only orders events, and no result depends on it
+tracers: dict[int, Tracer] = {}  # by thread, and empty unless something is compiling
+this_thread = _PerThread()
+_advancing = threading.Lock()
+
+
+def tracer() -> Tracer | None:
+    return tracers.get(threading.get_ident())
+
+
+@contextmanager
+def new_epoch() -> Iterator[int]:
+    """Yield a stamp that is above that of every Value made so far."""
+    global epoch
+    with _advancing:
+        start = epoch = epoch + 1
+    this_thread.depth += 1
+    try:
+        yield start
+    finally:
+        this_thread.depth -= 1

@@ -1,0 +1,196 @@
+"""`Value`: a number that remembers how it was computed."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+from micrograd_bp.engine import ops, scope
+from micrograd_bp.engine.op import Op, Operand, Scalar, as_number
+from micrograd_bp.engine.sweep import sort_results, sweep
+
+# A leaf's rule computes nothing, and only says what kind of leaf it is.
+INPUT, PARAMETER, CONSTANT = (
+    Op(role, "", float, tuple) for role in ("input", "parameter", "constant")
+)
+# Zero, but this very object, so that a picture can tell "not computed" from a true 0.
+NO_GRADIENT = float("0")
+_blank = object.__new__
+
+
+def _unary(op: Op) -> Callable[[Value], Value]:
+    return lambda self: record(op, (self,), (self._number,))
+
+
+def _binary(op: Op, reflected: bool = False) -> Callable[[Value, Any], Value]:
+    def method(self: Value, other: Any) -> Any:
+        if not isinstance(other, Value):
+            try:
+                other = leaf(other, CONSTANT)
+            except TypeError:
+                return NotImplemented  # an array, say, which has its own method for this
+        if reflected:
+            return record(op, (other, self), (other._number, self._number))
+        return record(op, (self, other), (self._number, other._number))
+
+    return method
+
+
+def _comparison(test: Callable[[Any, Any], Any]) -> Callable[[Value, object], Any]:
+    return lambda self, other: test(self.data, data_of(other))
+
+
+class Value(Operand):
+    """A node of the graph: a float, its gradient, and the op and operands that made it.
+
+    >>> x = Value(3.0, label="x")
+    >>> (x * x + 1).backward()
+    >>> x
+    Value(label='x', data=3.0, grad=6.0)
+    """
+
+    __slots__ = ("_epoch", "_gradient", "_inputs", "_number", "_operands", "_rule", "label")
+    rank = 2
+
+    _rule: Op
+    _operands: tuple[Value, ...]
+    _inputs: tuple[float, ...]  # the operands' numbers when the op ran; leaves change later
+
+    def __init__(self, data: float, label: str = "") -> None:
+        if not isinstance(label, str):
+            raise TypeError(
+                f"label must be text, got {type(label).__name__}; "
+                "to define an op of your own, use mg.primitive"
+            )
+        self._number: float = data if type(data) is float else as_number(data)
+        self._gradient = NO_GRADIENT
+        self.label = label
+        self._rule = INPUT
+        self._operands = self._inputs = ()
+        self._epoch = scope.epoch
+
+    def backward(self) -> None:
+        """Set `.grad` to ∂self/∂node throughout the graph. Leaves add to what they had."""
+        order = sort_results([self])
+        gradients = sweep(order, {self: 1.0})
+        if scope.tracers:
+            for node in (*order, *gradients):
+                node._claim("call backward() through")
+        for node in order:
+            node._gradient = gradients.pop(node, NO_GRADIENT)
+        for node, gradient in gradients.items():
+            node._gradient = node._gradient + gradient
+
+    def detach(self) -> Value:
+        """A new leaf with the same number, through which no gradient flows back."""
+        return Value(self.data, self.label)
+
+    @property
+    def data(self) -> float:
+        tracer = scope.tracers and scope.tracer()
+        return tracer.read(self) if tracer else self._number
+
+    @data.setter
+    def data(self, number: float) -> None:
+        self._claim("set .data of")
+        self._number = number if type(number) is float else as_number(number)
+
+    @property
+    def grad(self) -> float:
+        self._claim("read .grad of")
+        return self._gradient
+
+    @grad.setter
+    def grad(self, number: float) -> None:
+        self._claim("set .grad of")
+        self._gradient = as_number(number)
+
+    def _claim(self, action: str) -> None:
+        if scope.tracers and (tracer := scope.tracer()):
+            tracer.claim(self, action)
+
+    @property
+    def op(self) -> Op | None:
+        """The record in the op table that made this node; None for a leaf."""
+        return self._rule if self._operands else None
+
+    @property
+    def operands(self) -> tuple[Value, ...]:
+        return self._operands
+
+    _prev = operands  # these two are the names that micrograd's graph drawers read
+
+    @property
+    def _op(self) -> str:
+        return self._rule.symbol
+
+    __add__, __radd__ = _binary(ops.add), _binary(ops.add, reflected=True)
+    __sub__, __rsub__ = _binary(ops.subtract), _binary(ops.subtract, reflected=True)
+    __mul__, __rmul__ = _binary(ops.multiply), _binary(ops.multiply, reflected=True)
+    __truediv__, __rtruediv__ = _binary(ops.divide), _binary(ops.divide, reflected=True)
+    _power, _fixed_power = _binary(ops.power), _binary(ops.fixed_power)
+    __rpow__ = _binary(ops.power, reflected=True)
+    __neg__, __pos__, __abs__ = _unary(ops.negative), _unary(ops.identity), _unary(ops.absolute)
+
+    def __pow__(self, exponent: Any) -> Value:
+        return (self._power if isinstance(exponent, Value) else self._fixed_power)(exponent)
+
+    exp, log, log1p = _unary(ops.exp), _unary(ops.log), _unary(ops.log1p)
+    sin, cos, tan, atan = _unary(ops.sin), _unary(ops.cos), _unary(ops.tan), _unary(ops.atan)
+    sqrt, erf, tanh = _unary(ops.sqrt), _unary(ops.erf), _unary(ops.tanh)
+    sigmoid, relu, softplus = _unary(ops.sigmoid), _unary(ops.relu), _unary(ops.softplus)
+
+    __lt__, __le__ = _comparison(operator.lt), _comparison(operator.le)
+    __gt__, __ge__ = _comparison(operator.gt), _comparison(operator.ge)
+    __eq__, __ne__ = _comparison(operator.eq), _comparison(operator.ne)
+    __hash__ = object.__hash__
+
+    def __bool__(self) -> bool:
+        return bool(self.data)
+
+    def __float__(self) -> NoReturn:
+        float(self.data)  # a traced number has its own, more fitting, refusal
+        raise TypeError(
+            "turning a Value into a float would cut it off from its gradient: use mg.exp, "
+            "mg.log and the like in place of math's functions, or .data for the bare number"
+        )
+
+    def __format__(self, spec: str) -> str:
+        return format(self._number, spec) if spec else repr(self)
+
+    def __repr__(self) -> str:
+        label = f"label={self.label!r}, " if self.label else ""
+        return f"Value({label}data={self._number!r}, grad={self._gradient!r})"
+
+    @staticmethod
+    def apply(op: Op, operands: Sequence[Scalar]) -> Value:
+        nodes = tuple([x if isinstance(x, Value) else leaf(x, CONSTANT) for x in operands])
+        return record(op, nodes, tuple([node._number for node in nodes]))
+
+
+def record(op: Op, operands: tuple[Value, ...], inputs: tuple[float, ...]) -> Value:
+    """Run an op on `inputs`, the operands' numbers, and keep what the sweep will need."""
+    node = _blank(Value)
+    if scope.tracers:  # jit may be watching, and then `.data` holds a symbol
+        inputs = tuple([operand.data for operand in operands])
+        node._number = op(*inputs)
+    else:
+        node._number = op.evaluate(inputs)
+    node._gradient = NO_GRADIENT
+    node.label = ""
+    node._rule = op
+    node._operands = operands
+    node._inputs = inputs
+    node._epoch = scope.epoch
+    return node
+
+
+def leaf(number: Scalar, role: Op, label: str = "") -> Value:
+    node = Value(number, label)
+    node._rule = role
+    return node
+
+
+def data_of(x: Scalar) -> Scalar:
+    return x.data if isinstance(x, Value) else x

@@ -1,0 +1,67 @@
+import json
+import operator
+import xml.etree.ElementTree as ET
+from pathlib import Path
+
+import mpmath as mp
+import numpy as np
+
+from micrograd_bp import nn
+
+ROOT = Path(__file__).parent.parent
+# Figures as their authors printed them; null where they printed none.
+PUBLISHED = json.loads((ROOT / "tests/published.json").read_text(encoding="utf-8"))
+XOR = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
+AWKWARD_LABELS = ["\\", 'a"b', "<f> <g>", "{a|b}", "权重", "δ₁", "\\N", "&amp;", "</script>"]
+
+
+def random_problem(seed, sizes, rows=3, **options):
+    """A network with random weights and biases, inputs, and targets that sum to 1."""
+    rng = np.random.default_rng(seed)
+    weights = [rng.normal(size=shape) for shape in zip(sizes, sizes[1:])]
+    biases = [rng.normal(size=size) for size in sizes[1:]]
+    X, T = rng.normal(size=(rows, sizes[0])), rng.dirichlet(np.ones(sizes[-1] + 1), rows)[:, 1:]
+    if sizes[-1] > 1:
+        T /= T.sum(axis=1, keepdims=True)
+    return nn.MLP.from_weights(weights, biases, **options), X, T
+
+
+def flat_weights(model):
+    return np.array([weight.data for weight in model.parameters()])
+
+
+def svg_texts(svg):
+    texts = ET.fromstring(svg).iter("{http://www.w3.org/2000/svg}text")
+    return ["".join(text.itertext()).replace("\xa0", " ") for text in texts]
+
+
+def close(actual, expected, tolerance=1e-12):
+    np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance)
+
+
+# For the ops that mpmath does not know by name
+_REFERENCES = {
+    **{name: getattr(operator, name) for name in ("add", "pow", "abs")},
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": operator.truediv,
+    "negative": operator.neg,
+    "cbrt": lambda x: mp.sign(x) * mp.cbrt(abs(x)),
+    "log2": lambda x: mp.log(x, 2),
+    "softplus": lambda x: mp.log1p(mp.exp(x)),
+    "softmax": lambda z, total: mp.exp(z) / total,
+    "dot": lambda a, b, c, d, bias: a * c + b * d + bias,
+    "relu": lambda x: max(x, 0),
+    "maximum": max,
+    "minimum": min,
+    "where": lambda condition, a, b: a if condition else b,
+    "identity": lambda x: x,
+}
+
+
+def reference(op):
+    return _REFERENCES.get(op.name) or getattr(mp, op.name)
+
+
+def arity(op):
+    return op.partials.__code__.co_argcount or 5
