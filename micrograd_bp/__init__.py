@@ -1,0 +1,56 @@
+"""Backpropagation that you can read, see and check: `import micrograd_bp as mg`."""
+
+from micrograd_bp import delta_rule, nn, optim
+from micrograd_bp.checking import compare
+from micrograd_bp.engine import Value, dot, logsumexp, softmax, topological_order
+from micrograd_bp.engine.ops import (
+    atan,
+    cos,
+    erf,
+    exp,
+    log,
+    log1p,
+    maximum,
+    minimum,
+    relu,
+    sigmoid,
+    sin,
+    softplus,
+    sqrt,
+    tan,
+    tanh,
+    where,
+)
+from micrograd_bp.training import History, fit
+from micrograd_bp.viz import draw
+
+__all__ = [
+    "History",
+    "Value",
+    "atan",
+    "compare",
+    "cos",
+    "delta_rule",
+    "dot",
+    "draw",
+    "erf",
+    "exp",
+    "fit",
+    "log",
+    "log1p",
+    "logsumexp",
+    "maximum",
+    "minimum",
+    "nn",
+    "optim",
+    "relu",
+    "sigmoid",
+    "sin",
+    "softmax",
+    "softplus",
+    "sqrt",
+    "tan",
+    "tanh",
+    "topological_order",
+    "where",
+]

@@ -1,0 +1,3 @@
+from micrograd_bp.cli import main
+
+main()

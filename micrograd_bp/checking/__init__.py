@@ -1,0 +1,5 @@
+"""Holding autograd, the delta rule and a learner's own code against each other."""
+
+from micrograd_bp.checking.comparison import compare
+
+__all__ = ["compare"]

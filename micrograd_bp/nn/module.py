@@ -1,0 +1,70 @@
+"""`Module`: anything with parameters and a forward pass."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from micrograd_bp.engine.op import Floats, Operand, Scalar
+from micrograd_bp.engine.value import NO_GRADIENT, PARAMETER, Value, data_of, leaf
+from micrograd_bp.nn.data import as_inputs
+
+
+def parameter(data: float, label: str = "") -> Value:
+    """A Value that pictures colour as a parameter."""
+    return leaf(data, PARAMETER, label)
+
+
+def as_list(numbers: Any) -> list[Scalar]:
+    """A model with one output gives a bare Value; this gives a list either way."""
+    if type(numbers) is list:
+        return numbers
+    is_bare = isinstance(numbers, Operand) or not np.iterable(numbers)
+    return [numbers] if is_bare else list(numbers)
+
+
+class Module:
+    """Subclass it, keep Values or other Modules in attributes, and define `forward`."""
+
+    def forward(self, x: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} must define forward(self, x)")
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        return self.forward(*args, **options)
+
+    def parameters(self) -> list[Value]:
+        """The leaves among the attributes, each once: in containers and Modules too."""
+        found: dict[Value, None] = {}
+        entered = {id(self)}
+
+        def search(items: Any) -> None:
+            for item in items:
+                if isinstance(item, Value):
+                    if not item._operands:
+                        found[item] = None
+                elif id(item) not in entered:
+                    entered.add(id(item))
+                    search(_contents(item))
+
+        search(vars(self).values())
+        return list(found)
+
+    def zero_grad(self) -> None:
+        for weight in self.parameters():
+            weight.grad = NO_GRADIENT
+
+    def predict(self, X: Any) -> Floats:
+        """The outputs for each row of X, as an array of rows × outputs."""
+        rows = as_inputs(X, self)
+        return np.array([[data_of(o) for o in as_list(self(x))] for x in rows.tolist()])
+
+
+def _contents(item: object) -> Any:
+    if isinstance(item, Module):
+        has_own_list = type(item).parameters is not Module.parameters
+        return item.parameters() if has_own_list else vars(item).values()
+    if isinstance(item, Mapping):
+        return item.values()
+    if isinstance(item, np.ndarray):
+        return item.flat if item.dtype == object else ()
+    return item if isinstance(item, list | tuple) else ()

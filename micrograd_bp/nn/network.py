@@ -1,0 +1,278 @@
+"""`Neuron`, `Layer` and `MLP`.
+
+Labels count from 1, as textbooks do: `w2[1,3]` is the weight into layer 2 from unit 1 to
+unit 3, and that unit has bias `b2[3]`, net input `net2[3]` and output `o2[3]`.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+
+from micrograd_bp.engine import dot, ops, softmax
+from micrograd_bp.engine.arrays import as_floats
+from micrograd_bp.engine.op import Floats, Scalar
+from micrograd_bp.engine.value import CONSTANT, Value, leaf
+from micrograd_bp.nn.data import require_count, require_finite
+from micrograd_bp.nn.module import Module, as_list, parameter
+
+Activation: TypeAlias = str | Callable[[Value], Scalar]
+Seed: TypeAlias = "int | np.random.Generator | None"
+
+ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
+    "sigmoid": Value.sigmoid,
+    "tanh": Value.tanh,
+    "relu": Value.relu,
+    "linear": lambda net: net,
+}
+
+
+def _checked(activation: Activation) -> Activation:
+    """A known name, or the user's own function. `mg.relu` is the name "relu"."""
+    if callable(activation):
+        known = (n for n, f in ACTIVATIONS.items() if activation in (f, ops.OPS.get(n)))
+        return next(known, activation)
+    if not isinstance(activation, str) or activation not in ACTIVATIONS:
+        raise ValueError(
+            f"unknown activation {activation!r}: use {', '.join(ACTIVATIONS)} or a function "
+            "(or softmax, as the output of an MLP)"
+        )
+    return activation
+
+
+def _as_values(x: Any) -> tuple[Value, ...]:
+    return tuple(
+        [v if isinstance(v, Value) else Value(v, f"x[{i}]") for i, v in enumerate(as_list(x), 1)]
+    )
+
+
+class Neuron(Module):
+    """output = activation(w·x + b). `layer`, `unit` and `fan_out` are a Layer's to give."""
+
+    def __init__(
+        self,
+        n_inputs: int,
+        activation: Activation = "sigmoid",
+        seed: Seed = None,
+        *,
+        layer: int = 1,
+        unit: int = 1,
+        fan_out: int = 1,
+    ) -> None:
+        require_count(n_inputs, "the number of inputs")
+        self.activation = _checked(activation)
+        fans = n_inputs if self.activation == "relu" else n_inputs + fan_out  # He or Glorot
+        limit = math.sqrt(6 / fans)
+        weights = np.random.default_rng(seed).uniform(-limit, limit, n_inputs).tolist()
+        self.w = [parameter(w, f"w{layer}[{p},{unit}]") for p, w in enumerate(weights, 1)]
+        self.b: Value | None = parameter(0.0, f"b{layer}[{unit}]")
+        self._labels = f"net{layer}[{unit}]", f"o{layer}[{unit}]"
+
+    @property
+    def n_inputs(self) -> int:
+        return len(self.w)
+
+    def net(self, x: Any) -> Value:
+        """The net input w·x + b: a node of its own, whose gradient is the unit's δ."""
+        inputs = x if type(x) is tuple else _as_values(x)
+        if len(inputs) != len(self.w):
+            raise ValueError(f"this neuron takes {len(self.w)} inputs, but got {len(inputs)}")
+        net: Value = dot(self.w, inputs, self.b)
+        net.label = self._labels[0]
+        return net
+
+    def activate(self, net: Value) -> Value:
+        function: Any = self.activation
+        output = (ACTIVATIONS[function] if type(function) is str else function)(net)
+        if not isinstance(output, Value):
+            return leaf(output, CONSTANT)
+        output.label = output.label or self._labels[1]
+        return output
+
+    def forward(self, x: Any) -> Value:
+        return self.activate(self.net(x))
+
+    def __repr__(self) -> str:
+        return f"Neuron({self.n_inputs}, activation={self.activation!r})"
+
+
+class Layer(Module):
+    """Neurons side by side on the same inputs. `layer` is its number in labels."""
+
+    def __init__(
+        self,
+        n_inputs: int,
+        n_outputs: int,
+        activation: Activation = "sigmoid",
+        seed: Seed = None,
+        *,
+        layer: int = 1,
+    ) -> None:
+        require_count(n_outputs, "the size of a layer")
+        self._softmax = activation == "softmax"
+        if self._softmax and n_outputs == 1:
+            raise ValueError("a softmax of one output is always 1: use sigmoid, or two outputs")
+        rng, each = np.random.default_rng(seed), "linear" if self._softmax else activation
+        self.neurons = [
+            Neuron(n_inputs, each, rng, layer=layer, unit=unit, fan_out=n_outputs)
+            for unit in range(1, n_outputs + 1)
+        ]
+
+    @property
+    def n_inputs(self) -> int:
+        return self.neurons[0].n_inputs
+
+    @property
+    def activation(self) -> Activation:
+        shared = _shared([neuron.activation for neuron in self.neurons], "neurons of a layer")
+        return "softmax" if self._softmax and shared == "linear" else shared
+
+    @activation.setter
+    def activation(self, activation: Activation) -> None:
+        each = _checked("linear" if activation == "softmax" else activation)
+        self._softmax = activation == "softmax"
+        for neuron in self.neurons:
+            neuron.activation = each
+
+    def forward(self, x: Any) -> Any:
+        inputs = _as_values(x)
+        outputs = self._together([neuron(inputs) for neuron in self.neurons])
+        return outputs[0] if len(outputs) == 1 else outputs
+
+    def unroll(self, x: Any) -> tuple[list[Value], list[Value]]:
+        """The net inputs and the outputs of one pass."""
+        inputs = _as_values(x)
+        nets = [neuron.net(inputs) for neuron in self.neurons]
+        return nets, self._together([n.activate(net) for n, net in zip(self.neurons, nets)])
+
+    def _together(self, outputs: list[Value]) -> list[Value]:
+        if self._softmax:
+            outputs = softmax(outputs)
+            for neuron, output in zip(self.neurons, outputs):
+                output.label = neuron._labels[1]
+        return outputs
+
+    def __repr__(self) -> str:
+        return f"Layer({self.n_inputs}, {len(self.neurons)}, activation={self.activation!r})"
+
+
+class MLP(Module):
+    """A multilayer perceptron: `MLP(2, [4, 1])` has 2 inputs, 4 hidden units and 1 output.
+
+    `output=None` is linear after relu, and otherwise the same as `activation`.
+    """
+
+    def __init__(
+        self,
+        n_inputs: int,
+        sizes: Sequence[int],
+        activation: Activation = "sigmoid",
+        output: Activation | None = None,
+        seed: Seed = None,
+    ) -> None:
+        widths, activation = [n_inputs, *as_list(sizes)], _checked(activation)
+        if len(widths) < 2:
+            raise ValueError("an MLP needs at least one layer size")
+        if output is None:
+            output = "linear" if activation == "relu" else activation
+        activations = [activation] * (len(widths) - 2) + [output]
+        rng = np.random.default_rng(seed)
+        self.layers = [
+            Layer(widths[i], widths[i + 1], each, rng, layer=i + 1)
+            for i, each in enumerate(activations)
+        ]
+
+    @classmethod
+    def from_weights(
+        cls,
+        weights: Sequence[Any],
+        biases: Sequence[Any] | None = None,
+        activation: Activation = "sigmoid",
+        output: Activation | None = None,
+    ) -> Self:
+        """From one matrix per layer, indexed [from][to]. `biases=None` means no biases."""
+        matrices = [as_floats(matrix, f"weights[{i}]") for i, matrix in enumerate(weights)]
+        if not matrices or (biases is not None and len(biases) != len(matrices)):
+            raise ValueError("give one weight matrix, and one bias vector or none, per layer")
+        for i, matrix in enumerate(matrices):
+            if matrix.ndim != 2 or (i and len(matrix) != matrices[i - 1].shape[1]):
+                wanted = f"({matrices[i - 1].shape[1] if i else 'inputs'}, units)"
+                raise ValueError(
+                    f"weights[{i}] is indexed [from][to], so its shape must be {wanted}; "
+                    f"got {matrix.shape}"
+                )
+            require_finite(matrix, f"weights[{i}]")
+        model = cls(len(matrices[0]), [m.shape[1] for m in matrices], activation, output, seed=0)
+        for i, (layer, matrix) in enumerate(zip(model.layers, matrices)):
+            for neuron, column in zip(layer.neurons, matrix.T.tolist()):
+                for weight, number in zip(neuron.w, column):
+                    weight.data = number
+            _set_biases(layer, None if biases is None else biases[i], f"biases[{i}]")
+        return model
+
+    def to_weights(self) -> tuple[list[Floats], list[Floats] | None]:
+        """Copies of the weights, indexed [from][to], and of the biases (None without any)."""
+        return self.arrange(lambda weight: weight.data)
+
+    def arrange(self, read: Callable[[Value], float]) -> tuple[list[Floats], list[Floats] | None]:
+        """A number per parameter, laid out as `to_weights` does: `arrange(lambda w: w.grad)`."""
+        layers = [layer.neurons for layer in self.layers]
+        weights = [np.array([list(map(read, n.w)) for n in layer]).T.copy() for layer in layers]
+        if all(n.b is None for layer in layers for n in layer):
+            return weights, None
+        return weights, [np.array([0.0 if n.b is None else read(n.b) for n in ns]) for ns in layers]
+
+    @property
+    def n_inputs(self) -> int:
+        return self.layers[0].n_inputs
+
+    @property
+    def sizes(self) -> list[int]:
+        return [len(layer.neurons) for layer in self.layers]
+
+    @property
+    def activation(self) -> Activation:
+        """That of the hidden layers; "sigmoid" where there are none."""
+        hidden = [layer.activation for layer in self.layers[:-1]]
+        return _shared(hidden or ["sigmoid"], "hidden layers")
+
+    @activation.setter
+    def activation(self, activation: Activation) -> None:
+        for layer in self.layers[:-1]:
+            layer.activation = _checked(activation)
+
+    @property
+    def output(self) -> Activation:
+        return self.layers[-1].activation
+
+    @output.setter
+    def output(self, activation: Activation) -> None:
+        self.layers[-1].activation = activation
+
+    def forward(self, x: Any) -> Any:
+        for layer in self.layers:
+            x = layer(x)
+        return x
+
+    def __repr__(self) -> str:
+        return f"MLP of [{', '.join(map(repr, self.layers))}]"
+
+
+def _set_biases(layer: Layer, biases: Any, name: str) -> None:
+    if biases is None:
+        for neuron in layer.neurons:
+            neuron.b = None
+        return
+    vector = require_finite(as_floats(biases, name).reshape(1, -1), name)[0]
+    if len(vector) != len(layer.neurons):
+        raise ValueError(f"{name} has {len(vector)} entries for {len(layer.neurons)} units")
+    for neuron, number in zip(layer.neurons, vector):
+        assert neuron.b is not None
+        neuron.b.data = number
+
+
+def _shared(activations: Sequence[Activation], owners: str) -> Activation:
+    if any(activation != activations[0] for activation in activations):
+        raise ValueError(f"the {owners} have different activations")
+    return activations[0]

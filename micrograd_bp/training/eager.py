@@ -1,0 +1,56 @@
+"""Training on the eager engine: forward, backward, step."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from micrograd_bp.engine.op import Floats, Scalar, as_number
+from micrograd_bp.engine.value import Value
+from micrograd_bp.nn.module import as_list
+from micrograd_bp.training.job import Indices, Job
+
+
+class EagerTrainer:
+    steps_per_call = 1
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.weights = getattr(job.optimizer, "params", None) or job.model.parameters()
+
+    def loss(self, x: Floats, t: Floats) -> Scalar:
+        loss = self.job.loss(as_list(self.job.model(x.tolist())), t.tolist())
+        return loss if isinstance(loss, Value) else Value(as_number(loss))
+
+    def run(self, rows: Indices, bounds: Indices) -> Floats:
+        job, batch, total = self.job, rows[bounds[0] : bounds[1]], 0.0
+        job.optimizer.zero_grad()
+        for row in batch:
+            loss = self.loss(job.X[row], job.T[row])
+            (loss / len(batch) if job.mean else loss).backward()
+            total += loss.data
+        before, is_finite = self.snapshot(), False
+        try:
+            if math.isfinite(total):
+                with np.errstate(all="ignore"):
+                    job.optimizer.step()
+                is_finite = all(math.isfinite(weight.data) for weight in self.weights)
+        finally:  # Ctrl-C, too, must not leave half a step
+            if not is_finite:
+                self.restore(before)
+        return np.array([total] if is_finite else [])
+
+    def evaluate(self, X: Floats, T: Floats) -> float:
+        return math.fsum(self.loss(x, t).data for x, t in zip(X, T)) / len(X)
+
+    def snapshot(self) -> Any:
+        return [weight.data for weight in self.weights], dict(vars(self.job.optimizer))
+
+    def restore(self, snapshot: Any) -> None:
+        numbers, attributes = snapshot
+        vars(self.job.optimizer).update(attributes)
+        for weight, number in zip(self.weights, numbers):
+            weight.data = number
+
+    def finish(self) -> None:
+        self.job.optimizer.zero_grad()
