@@ -1,7 +1,7 @@
 """Backpropagation that you can read, see and check: `import micrograd_bp as mg`."""
 
 from micrograd_bp import delta_rule, nn, optim
-from micrograd_bp.checking import compare
+from micrograd_bp.checking import check_backprop, compare, explain
 from micrograd_bp.engine import Value, dot, logsumexp, softmax, topological_order
 from micrograd_bp.engine.ops import (
     atan,
@@ -22,19 +22,22 @@ from micrograd_bp.engine.ops import (
     where,
 )
 from micrograd_bp.training import History, fit
-from micrograd_bp.viz import draw
+from micrograd_bp.viz import draw, draw_network, plot_boundary, replay
 
 __all__ = [
     "History",
     "Value",
     "atan",
+    "check_backprop",
     "compare",
     "cos",
     "delta_rule",
     "dot",
     "draw",
+    "draw_network",
     "erf",
     "exp",
+    "explain",
     "fit",
     "log",
     "log1p",
@@ -43,7 +46,9 @@ __all__ = [
     "minimum",
     "nn",
     "optim",
+    "plot_boundary",
     "relu",
+    "replay",
     "sigmoid",
     "sin",
     "softmax",

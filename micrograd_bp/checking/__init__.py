@@ -1,5 +1,7 @@
 """Holding autograd, the delta rule and a learner's own code against each other."""
 
+from micrograd_bp.checking.checker import check_backprop
 from micrograd_bp.checking.comparison import compare
+from micrograd_bp.checking.explanation import explain
 
-__all__ = ["compare"]
+__all__ = ["check_backprop", "compare", "explain"]

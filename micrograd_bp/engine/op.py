@@ -102,6 +102,11 @@ def as_number(number: object) -> Scalar:
     raise TypeError(f"expected a real number, got {type(number).__name__}: {number!r:.60}")
 
 
+def quietly() -> Any:
+    """For looking at a graph again: whatever was outside a domain has warned already."""
+    return warnings.catch_warnings(action="ignore", category=RuntimeWarning)
+
+
 def _warn_caller(message: str) -> None:
     frame: FrameType | None = sys._getframe()
     level = 1

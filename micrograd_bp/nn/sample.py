@@ -40,6 +40,20 @@ def samples_for(model: MLP, X: Any, T: Any) -> tuple[Floats, Floats]:
     return X, as_targets(T, len(X), model.sizes[-1])
 
 
+def one_sample(model: MLP, x: Any, t: Any) -> tuple[list[float], list[float] | None]:
+    X = as_inputs(x, model, "x")
+    if len(X) != 1:
+        raise ValueError(f"x must be one sample, got {len(X)} rows")
+    return X[0].tolist(), None if t is None else as_targets(t, 1, model.sizes[-1], "t")[0].tolist()
+
+
+def sign_factor(sign: str) -> int:
+    """δ is this times ∂E/∂net."""
+    if sign not in ("gradient", "error"):
+        raise ValueError(f"sign must be 'gradient' or 'error', got {sign!r}")
+    return 1 if sign == "gradient" else -1
+
+
 def require_plain_mlp(model: object, caller: str) -> MLP:
     """A subclass may compute anything, and then the textbook's picture of it would lie."""
     if not isinstance(model, MLP):

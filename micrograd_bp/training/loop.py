@@ -24,7 +24,7 @@ def fit(
     T: Any,
     loss: Loss | str = nn.squared_error,
     optimizer: optim.Optimizer | None = None,
-    epochs: int = 500,
+    epochs: int = 1000,
     batch_size: int | None = None,
     reduction: str = "mean",
     shuffle: bool = True,

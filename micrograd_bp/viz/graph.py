@@ -6,15 +6,17 @@ from functools import cache
 from typing import Any
 
 from micrograd_bp.engine import Value, ops
+from micrograd_bp.engine.op import quietly
+from micrograd_bp.engine.paths import downstream, recorded
 from micrograd_bp.engine.value import CONSTANT, NO_GRADIENT
 from micrograd_bp.nn.data import require_count
+from micrograd_bp.text import number, op_name
 from micrograd_bp.viz import style
 from micrograd_bp.viz.figure import Figure
 from micrograd_bp.viz.grouping import GROUPINGS
-from micrograd_bp.viz.scene import MAX_BOXES, MAX_SPAN, Box, Graph, Link, Scene, quietly
+from micrograd_bp.viz.scene import MAX_BOXES, MAX_SPAN, Box, Graph, Link, Scene
 
 FOLD_FROM = 60  # nodes; also the most boxes that still make a summary
-SYMBOLS = {"*": "×", "-": "−", "/": "÷", "**": "^"}
 
 
 def draw(
@@ -43,7 +45,7 @@ def draw(
 
 def choose_scene(graph: Graph, collapse: str | None, fold: bool) -> tuple[str | None, Scene]:
     for grouping in [None, "neuron", "layer"] if collapse == "auto" else [collapse]:
-        if grouping is None and len(graph.nodes) > 3 * MAX_BOXES:
+        if len(graph.nodes) > 3 * MAX_BOXES and grouping not in ("layer", collapse or "layer"):
             continue
         if grouping:
             scene = graph.scene(GROUPINGS[grouping](graph), fold_constants=True)
@@ -57,10 +59,6 @@ def choose_scene(graph: Graph, collapse: str | None, fold: bool) -> tuple[str | 
         f"{MAX_BOXES:,} boxes, with edges that cross {MAX_SPAN:,} columns in all. Draw one sample "
         "or a part of it, or try mg.draw(..., collapse='layer') or mg.draw_network"
     )
-
-
-def op_name(node: Value) -> str:
-    return SYMBOLS.get(node._op, node._op)
 
 
 class Painter:
@@ -77,10 +75,15 @@ class Painter:
         grouping: str | None = None,
         folded: bool = False,
     ) -> None:
-        self.graph, self.scene, self.grouping, self.folded = graph, scene, grouping, folded
+        self.graph, self.scene, self.grouping, self.folded = (
+            graph,
+            scene,
+            grouping,
+            folded or grouping,
+        )
         self.digits = require_count(precision, "precision")
-        self.lit = None if wrt is None else graph.downstream(wrt)
-        self.recorded = {} if grouping in ("layer", "sample") else graph.recorded()
+        self.lit = None if wrt is None else downstream(wrt, graph.nodes)
+        self.recorded = {} if grouping in ("layer", "sample") else recorded(graph.nodes)
         self.untaken = set() if grouping in ("layer", "sample") else graph.untaken()
         sizes = (abs(self.gradient(node)) for box in scene.boxes for node in box.nodes)
         self.largest = max(filter(math.isfinite, sizes), default=0.0)
@@ -92,14 +95,15 @@ class Painter:
         return node._gradient
 
     def digraph(self, rankdir: str) -> Any:
-        dot = style.new_digraph(rankdir, nodesep="0.22", ranksep="0.3", label=self.legend())
+        gap = "0.8" if self.grouping == "neuron" else "0.3"  # edge labels make their own room
+        dot = style.new_digraph(rankdir, nodesep="0.22", ranksep=gap, label=self.legend())
         if self.is_large:  # the search for the best layout would take minutes
             dot.attr(nslimit="0.2", nslimit1="2", mclimit="0.05", splines="line")
         for box in self.scene.boxes:
             dot.node(box.id, self.card(box), id=box.id)
         with quietly():
-            for number, link in enumerate(self.scene.links):
-                dot.edge(link.source.id, link.target.id, id=f"e{number}", **self.edge(link))
+            for i, link in enumerate(self.scene.links):
+                dot.edge(link.source.id, link.target.id, id=f"e{i}", **self.edge(link))
         return dot
 
     def is_dimmed(self, box: Box) -> bool:
@@ -127,16 +131,18 @@ class Painter:
         last = box.nodes[-1]
         name, operation = box.title or last.label, "" if box.title else op_name(last)
         if self.folded and not box.title and any(o._rule is CONSTANT for o in last.operands):
-            parts = [self.value(o) if o._rule is CONSTANT else "□" for o in last.operands]
+            parts = [self.value(o) if o._rule is CONSTANT else "" for o in last.operands]
             is_infix = len(parts) == 2 and not operation.isidentifier()
-            listed = ", ".join(parts[:4]) + ", …" * (len(parts) > 4)
-            operation = f" {operation} ".join(parts) if is_infix else f"{operation}({listed})"
+            listed = ", ".join(part or "·" for part in parts[:4]) + ", …" * (len(parts) > 4)
+            operation = (
+                f" {operation} ".join(parts).strip() if is_infix else f"{operation}({listed})"
+            )
         words = [f"<b>{style.escape(name)}</b>"] if name else []
         return ":  ".join(words + [style.escape(operation)] * bool(operation)) or _role(last)
 
     def value(self, node: Value) -> str:
         numbers = self.recorded.get(node) or [node.data]
-        shown = [style.number(x, self.digits) for x in numbers[:3]]
+        shown = [number(x, self.digits) for x in numbers[:3]]
         return ", then ".join(shown) + ", …" * (len(numbers) > 3)
 
     def node_rows(self, box: Box) -> list[tuple[str, str]]:
@@ -152,8 +158,8 @@ class Painter:
         if gradient is NO_GRADIENT:
             state = "0, not taken" if node in self.untaken else "not computed"
             return f"<i>{name} {state}</i>", "#FFFFFF"
-        fill = style.tint(style.sign_colour(gradient), 0.5 * style.strength(gradient, self.largest))
-        return f"{name} {style.number(gradient, self.digits)}", fill
+        fill = style.sign_fill(gradient, self.largest)
+        return f"{name} {number(gradient, self.digits)}", fill
 
     def summary_rows(self, box: Box) -> list[tuple[str, str]]:
         counts = Counter(op_name(node) or _role(node) for node in box.nodes)
@@ -164,7 +170,7 @@ class Painter:
             return [*rows, ("<i>grad not computed</i>", "#FFFFFF")]
         mean = sum(sizes) / len(sizes)
         fill = style.tint(style.MUTED, 0.6 * style.strength(mean, self.largest))
-        return [*rows, (f"mean |grad| {style.number(mean, 2)}", fill)]
+        return [*rows, (f"mean |grad| {number(mean, 2)}", fill)]
 
     def edge(self, link: Link) -> dict[str, str]:
         dimmed = self.is_dimmed(link.source) or self.is_dimmed(link.target)
@@ -179,7 +185,7 @@ class Painter:
             return {"label": " not taken ", "style": "dashed", "fontcolor": style.MUTED} | look
         flow = self.gradient(link.user) * partial
         width = 0.7 + 2.3 * style.strength(flow, self.largest) ** 2
-        label = f" {style.number(partial, self.digits)} "
+        label = f" {number(partial, self.digits)} "
         if link.user.op is ops.dot and self.fan_out[link.source] > 1 and not self.is_large:
             look["minlen"] = "2"  # a column of their own, clear of the weights
         return {"label": label, "color": style.sign_colour(flow), "penwidth": f"{width:.2f}"} | look

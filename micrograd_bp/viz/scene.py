@@ -1,7 +1,6 @@
 """What a picture of a graph shows: boxes of one node or many, and the links between."""
 
-import warnings
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from micrograd_bp.engine import Value, topological_order
+from micrograd_bp.engine.op import quietly
 from micrograd_bp.engine.sweep import sort_results, sweep
 from micrograd_bp.engine.value import CONSTANT, NO_GRADIENT
 
 MAX_BOXES = 1000
-MAX_SPAN = 4000  # columns crossed, summed over all links: what Graphviz's time depends on
+MAX_SPAN = 20_000  # columns crossed, summed over all links: what Graphviz's time depends on
 
 
 @dataclass(eq=False)
@@ -61,29 +61,12 @@ class Graph:
             raise TypeError(f"expected a Value or a list of them, got {[*strangers, 'none'][0]}")
         self.nodes = topological_order(*self.roots)
 
-    def recorded(self) -> dict[Value, list[float]]:
-        """Each node's number; several for a leaf that was changed between its uses."""
-        seen: dict[Value, dict[str, float]] = defaultdict(dict)
-        for node in self.nodes:
-            for operand, number in zip(node._operands, node._inputs):
-                seen[operand][repr(number)] = number
-        return {node: list(seen[node].values()) or [node.data] for node in self.nodes}
-
     def untaken(self) -> set[Value]:
         """The nodes that a finished backward pass left out, being on a branch not taken."""
         swept = [root for root in self.roots if root.grad is not NO_GRADIENT]
         with quietly():
             reached = sweep(sort_results(swept), dict.fromkeys(swept, 1.0))
         return set(topological_order(*swept)).difference(reached)
-
-    def downstream(self, start: Value) -> set[Value]:
-        if not isinstance(start, Value) or start not in set(self.nodes):
-            raise ValueError(f"wrt must be a Value in this graph, got {start!r}")
-        reached = {start}
-        for node in self.nodes:
-            if not reached.isdisjoint(node._operands):
-                reached.add(node)
-        return reached
 
     def scene(self, groups: Mapping[Value, Hashable], fold_constants: bool) -> Scene:
         """Nodes with the same group share a box, and a group of None is left out."""
@@ -104,8 +87,3 @@ class Graph:
                     edge = (source, target) if groups else len(edges)
                     edges.setdefault(edge, [source, target, node, index, 0])[-1] += 1
         return Scene(list(boxes.values()), [Link(*edge) for edge in edges.values()])
-
-
-def quietly() -> Any:
-    """An infinite slope is shown as such; the sweep that met it has warned already."""
-    return warnings.catch_warnings(action="ignore", category=RuntimeWarning)

@@ -35,10 +35,6 @@ def escape(text: object, limit: int = 120) -> str:
     return html.escape(shown).replace("\\", "\\\\")
 
 
-def number(x: float, digits: int) -> str:
-    return f"{x + 0.0:.{digits}g}"  # adding 0.0 turns -0 into 0
-
-
 def sign_colour(x: float) -> str:
     return POSITIVE if x > 0 else NEGATIVE if x < 0 else LINE
 
@@ -55,6 +51,10 @@ def tint(colour: str, amount: float) -> str:
     return "#" + "".join(
         f"{round(255 - amount * (255 - c)):02X}" for c in bytes.fromhex(colour[1:])
     )
+
+
+def sign_fill(x: float, largest: float) -> str:
+    return tint(sign_colour(x), 0.5 * strength(x, largest))
 
 
 def coloured(markup: str, colour: str) -> str:

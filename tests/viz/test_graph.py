@@ -82,3 +82,38 @@ def test_a_graph_with_no_summary_is_refused():
         y = y.tanh()
     with pytest.raises(ValueError, match=r"100,001 nodes is too big.*Draw one sample"):
         mg.draw(y)
+
+
+def batch_loss(rows, sizes=(3, 2, 1)):
+    model = mg.nn.MLP(2, sizes, seed=0)
+    loss = sum(mg.nn.squared_error(model([row, 1]), 1) for row in range(rows)) / rows
+    loss.backward()
+    return loss
+
+
+def test_a_whole_training_loss_is_summarised():
+    shown = texts(batch_loss(1400, (16, 16, 1)))
+    assert {"inputs", "layer 3", "weights of layer 2", "sigmoid (22,400)"} <= set(shown)
+    assert "105,340 nodes, collapsed by layer. Left out" in shown[0] + shown[-1] + "".join(shown)
+
+
+def test_collapse_by_neuron_and_by_sample():
+    assert sum(text.startswith("δ") for text in texts(batch_loss(1), collapse="neuron")) == 6
+    assert {"sample 4", "6 more samples"} <= set(texts(batch_loss(10), collapse="sample"))
+    with pytest.raises(ValueError, match="too big"):
+        mg.draw(batch_loss(300), collapse=None)
+
+
+def test_options():
+    x = Value(1 / 3)
+    assert {"3 −", "value 0.33"} <= set(texts(3 - x, "TB", precision=2, fold_constants=True))
+
+
+def test_wrt_outlines_just_the_paths_from_a_leaf():
+    a, b = Value(1), Value(2)
+    assert mg.draw(a.exp() + b.sin().cos(), wrt=a).dot.source.count('border="2"') == 3
+
+
+def test_a_wide_network_is_elided():
+    shown = svg_texts(mg.draw_network(mg.nn.MLP(784, [30, 10], seed=0)).svg)
+    assert {"779 more", "25 more", "x[784]", "o2[10]"} <= set(shown) and len(shown) < 60
