@@ -1,6 +1,7 @@
 """Backpropagation that you can read, see and check: `import micrograd_bp as mg`."""
 
 from micrograd_bp import delta_rule, nn, optim
+from micrograd_bp.calculus import grad, gradcheck, hessian, jacobian, primitive, value_and_grad
 from micrograd_bp.checking import check_backprop, compare, explain
 from micrograd_bp.engine import Value, dot, logsumexp, softmax, topological_order
 from micrograd_bp.engine.ops import (
@@ -39,6 +40,10 @@ __all__ = [
     "exp",
     "explain",
     "fit",
+    "grad",
+    "gradcheck",
+    "hessian",
+    "jacobian",
     "log",
     "log1p",
     "logsumexp",
@@ -47,6 +52,7 @@ __all__ = [
     "nn",
     "optim",
     "plot_boundary",
+    "primitive",
     "relu",
     "replay",
     "sigmoid",
@@ -57,5 +63,6 @@ __all__ = [
     "tan",
     "tanh",
     "topological_order",
+    "value_and_grad",
     "where",
 ]

@@ -65,3 +65,7 @@ def reference(op):
 
 def arity(op):
     return op.partials.__code__.co_argcount or 5
+
+
+def rosenbrock(x):
+    return np.sum(100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2)

@@ -1,8 +1,10 @@
 import runpy
 
 import pytest
+from scipy.optimize import least_squares
+from sklearn.linear_model import LogisticRegression
 
-from helpers import ROOT, svg_texts
+from helpers import ROOT, close, svg_texts
 
 
 @pytest.fixture
@@ -15,3 +17,14 @@ def test_iris(run, tmp_path):
     result = run("iris.py")
     assert result["accuracy"] >= 0.93 and result["report"].ok
     assert "grad 1" in svg_texts((tmp_path / "iris.svg").read_text(encoding="utf-8"))
+
+
+def test_scipy_fits(run):
+    result = run("scipy_fits.py")
+    theirs = LogisticRegression(tol=1e-10).fit(result["features"], result["is_benign"])
+    close(result["logistic"].x, [*theirs.coef_[0], *theirs.intercept_], 1e-4)
+    close(result["power_law"].x, least_squares(result["residuals"], [1, 1]).x, 1e-6)
+
+
+def test_ode_network(run):
+    assert run("ode_network.py")["worst"] < 0.01

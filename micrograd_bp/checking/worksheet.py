@@ -15,7 +15,7 @@ MAX_TERMS = 8  # of a sum that is written out
 _MATH = {
     **{"δ": r"\delta ", "σ": r"\sigma ", "η": r"\eta ", "Σ": r"\sum ", "∂": r"\partial "},
     **{"·": r"\cdot ", "×": r"\times ", "÷": r"\div ", "−": "-", "…": r"\dots "},
-    **{"½": r"\tfrac{1}{2}", "²": "{}^2", "′": "{}'", "^": r"\mathbin{\hat{\ }}"},
+    **{"½": r"\tfrac{1}{2}", "²": "{}^2", "′": "{}'"},
 }
 _LATEX_TEXT = {c: "\\" + c for c in "#$%&_{}"} | {
     **{"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}"},
@@ -107,6 +107,7 @@ def _wrapped(side: str) -> str:
 
 
 def _math(text: str) -> str:
+    text = re.sub(r" \^ (\S+)", r"{}⟨\1⟩", text)
     text = re.sub(r"(\d)e([-+])0*(\d+)", r"\1×10⟨\2\3⟩", text)
     text = re.sub(r"[A-Za-z]{2,}", r"\\mathrm{\g<0>}", text).translate(str.maketrans(_MATH))
     text = re.sub(r"(\d+)\[([\w,]+)\]", r"^{(\1)}_{\2}", text)  # w2[1,3]

@@ -23,6 +23,9 @@ _UFUNCS: dict[str, Callable[..., Scalar]] = {
         for name, op in ops.OPS.items()
         if isinstance(ufunc := getattr(np, name, None), np.ufunc)
     },
+    "add": operator.add,  # the same ops, by a shorter way
+    "subtract": operator.sub,
+    "multiply": operator.mul,
     "power": lambda x, p: (ops.power if isinstance(p, Value) else ops.fixed_power)(x, p),
     "float_power": lambda x, p: _UFUNCS["power"](x, p),
     "square": lambda x: x * x,
@@ -142,7 +145,9 @@ def _matmul(a: Any, b: Any) -> Any:
         a, b = a[..., :, None, :], b.swapaxes(-1, -2)[..., None, :, :]
     elif b.ndim > 1:
         b = b.swapaxes(-1, -2)
-    return np.vectorize(dot, otypes=[object], signature="(n),(n)->()")(a, b)[()]
+    a, b = np.broadcast_arrays(a, b)
+    products = [dot(a[index].tolist(), b[index].tolist()) for index in np.ndindex(a.shape[:-1])]
+    return np.fromiter(products, object, len(products)).reshape(a.shape[:-1])
 
 
 def _holds_operands(array: Any) -> bool:

@@ -49,6 +49,7 @@ class Op:
     symbol: str
     forward: Callable[..., float]
     partials: Callable[..., Sequence[Scalar]]
+    ieee: Callable[..., float] | None = None  # stands in for `forward` where Python raises
 
     def __call__(self, *operands: Scalar) -> Scalar:
         for operand in operands:
@@ -76,11 +77,10 @@ class Op:
             if result - result == 0.0:
                 return result
         except (ArithmeticError, ValueError):
-            # Python raises where IEEE 754 has an answer. NumPy's namesake gives it.
-            if not hasattr(np, self.name):
+            if self.ieee is None:
                 raise
             with np.errstate(all="ignore"):
-                result = float(getattr(np, self.name)(*inputs))
+                result = float(self.ieee(*inputs))
         is_news = math.isnan(result) and not any(map(math.isnan, inputs))
         if is_news or all(map(math.isfinite, inputs)):
             shown = ", ".join(map(repr, inputs[:6])) + ", ..." * (len(inputs) > 6)

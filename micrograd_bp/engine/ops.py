@@ -10,6 +10,8 @@ import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from micrograd_bp.engine.op import Op, Scalar, Traced
 
 OPS: dict[str, Op] = {}
@@ -21,7 +23,7 @@ def _define(
     partials: Callable[..., Sequence[Scalar]],
     symbol: str = "",
 ) -> Op:
-    OPS[name] = Op(name, symbol or name, forward, partials)
+    OPS[name] = Op(name, symbol or name, forward, partials, ieee=getattr(np, name, None))
     return OPS[name]
 
 
@@ -46,8 +48,8 @@ def _quotient_slopes(a: Scalar, b: Scalar) -> tuple[Scalar, Scalar]:
     return reciprocal, -divide(a, b) * reciprocal
 
 
-def _base_slope(x: Scalar, p: Scalar) -> Scalar:
-    return p * power(x + ((p == 0.0) & (x == 0.0)), p - 1.0)  # x⁰ is flat, at 0 too
+def _base_slope(op: Op, x: Scalar, p: Scalar) -> Scalar:
+    return p * op(x - ((p == 0.0) & (x == 0.0)), p - 1.0)  # x⁰ is flat, at 0 too
 
 
 def _exponent_slope(x: Scalar, p: Scalar) -> Scalar:
@@ -86,9 +88,11 @@ subtract = _define("subtract", operator.sub, lambda a, b: (1.0, -1.0), "-")
 multiply = _define("multiply", operator.mul, lambda a, b: (b, a), "*")
 divide = _define("divide", operator.truediv, _quotient_slopes, "/")
 negative = _define("negative", operator.neg, lambda x: (-1.0,), "neg")
-power = _define("pow", math.pow, lambda x, p: (_base_slope(x, p), _exponent_slope(x, p)), "**")
+power: Op = _define(
+    "pow", math.pow, lambda x, p: (_base_slope(power, x, p), _exponent_slope(x, p)), "**"
+)
 # With a plain number for an exponent, x**2 must not take the log of a negative x.
-fixed_power = replace(power, partials=lambda x, p: (_base_slope(x, p), None))
+fixed_power: Op = replace(power, partials=lambda x, p: (_base_slope(fixed_power, x, p), None))
 
 sqrt: Op = _define("sqrt", math.sqrt, lambda x: (divide(0.5, sqrt(x)),))
 cbrt: Op = _define("cbrt", math.cbrt, lambda x: (divide(1 / 3, cbrt(x) * cbrt(x)),))

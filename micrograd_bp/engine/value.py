@@ -27,9 +27,10 @@ def _binary(op: Op, reflected: bool = False) -> Callable[[Value, Any], Value]:
     def method(self: Value, other: Any) -> Any:
         if not isinstance(other, Value):
             try:
-                other = leaf(other, CONSTANT)
+                other = Value(other)
             except TypeError:
                 return NotImplemented  # an array, say, which has its own method for this
+            other._rule = CONSTANT
         if reflected:
             return record(op, (other, self), (other._number, self._number))
         return record(op, (self, other), (self._number, other._number))
@@ -74,9 +75,8 @@ class Value(Operand):
         """Set `.grad` to ∂self/∂node throughout the graph. Leaves add to what they had."""
         order = sort_results([self])
         gradients = sweep(order, {self: 1.0})
-        if scope.tracers:
-            for node in (*order, *gradients):
-                node._claim("call backward() through")
+        if scope.tracers and (tracer := scope.tracer()):
+            gradients = tracer.admit(gradients)
         for node in order:
             node._gradient = gradients.pop(node, NO_GRADIENT)
         for node, gradient in gradients.items():

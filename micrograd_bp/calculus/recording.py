@@ -1,0 +1,110 @@
+"""One call of a function on fresh Values, and the sweeps that differentiate it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from micrograd_bp.calculus.structure import Shape, flatten, flatten_result, unflatten
+from micrograd_bp.engine import Value, ops, scope
+from micrograd_bp.engine.guarded import settled
+from micrograd_bp.engine.op import Scalar
+from micrograd_bp.engine.sweep import sort_results, sweep
+from micrograd_bp.engine.value import CONSTANT, data_of, leaf, record
+
+
+class Recording:
+    """Fresh nodes stand for the arguments, and the sweeps stop at all that is older.
+
+    That keeps nested derivatives apart: in `grad(lambda x: x * grad(lambda y: x + y)(x))`, the
+    inner call must not count the x that it closes over as its y.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        args: Sequence[Any],
+        options: Mapping[str, Any],
+        chosen: Sequence[int],
+    ) -> None:
+        args = list(args)
+        self.inputs: list[Value] = []
+        self.places: dict[int, tuple[int, Shape]] = {}  # of each chosen argument in `inputs`
+        with scope.new_epoch() as start:
+            for i in dict.fromkeys(chosen):
+                numbers, shape = flatten(args[i], f"argument {i}")
+                nodes = [_stand_in(number) for number in numbers]
+                self.places[i], args[i] = (len(self.inputs), shape), unflatten(nodes, shape)
+                self.inputs += nodes
+            self.outputs, self.nest = flatten_result(function(*args, **options))
+        roots = [output for output in self.outputs if isinstance(output, Value)]
+        self.order = sort_results(roots, since=start)
+        older = [v for node in self.order for v in node._operands if v._epoch < start]
+        older += [root for root in roots if root._epoch < start]
+        self.builds_graph = any(v._rule is not CONSTANT for v in older)
+        if self.builds_graph:
+            stand_ins = set(self.inputs)
+            self.order = [node for node in self.order if node not in stand_ins]
+
+    def jacobian(self) -> list[list[Scalar]]:
+        """A row per output and a column per input, by the mode that takes fewer sweeps."""
+        if len(self.inputs) <= len(self.outputs) > 1:
+            return self.forward_mode()
+        return self.reverse_mode()
+
+    def reverse_mode(self) -> list[list[Scalar]]:
+        inputs_of, rows = _as_values if self.builds_graph else None, []
+        for output in self.outputs:
+            gradients = sweep(
+                self.order, {output: 1.0} if isinstance(output, Value) else {}, inputs_of
+            )
+            rows.append([settled(gradients.get(node, 0.0)) for node in self.inputs])
+        return rows
+
+    def forward_mode(self) -> list[list[Scalar]]:
+        """Carry all the directions at once; each node keeps only those that reach it."""
+        tangents: dict[Value, dict[int, Scalar]] = {v: {j: 1.0} for j, v in enumerate(self.inputs)}
+        for node in self.order:
+            if tangents.keys().isdisjoint(node._operands):
+                continue
+            sums = tangents[node] = {}
+            partials = node._rule.partials(
+                *(_as_values(node) if self.builds_graph else node._inputs)
+            )
+            for operand, partial in zip(node._operands, partials):
+                if partial is not None and operand in tangents:
+                    for j, tangent in tangents[operand].items():
+                        sums[j] = sums[j] + tangent * partial if j in sums else tangent * partial
+        rows = [[0.0] * len(self.inputs) for _ in self.outputs]
+        for row, output in zip(rows, self.outputs):
+            for j, tangent in (
+                tangents.get(output, {}) if isinstance(output, Value) else {}
+            ).items():
+                row[j] = settled(tangent)
+        return rows
+
+    def value(self) -> Scalar:
+        return self.export(self.outputs if self.builds_graph else [data_of(self.outputs[0])], ())
+
+    def export(self, numbers: list[Scalar], shape: Shape) -> Any:
+        if self.builds_graph:
+            numbers = [x if isinstance(x, Value) else leaf(x, CONSTANT) for x in numbers]
+        return unflatten(numbers, shape)
+
+
+def _stand_in(number: Scalar) -> Value:
+    if isinstance(number, Value) and number._rule is not CONSTANT:
+        return +number
+    return Value(data_of(number))
+
+
+def _as_values(node: Value) -> tuple[Scalar, ...]:
+    """A node's operands, for partials that are graph too, at the numbers that the op saw."""
+    return tuple(
+        [
+            number
+            if operand._rule is CONSTANT
+            else operand
+            if operand.data is number
+            else record(ops.identity, (operand,), (number,))
+            for operand, number in zip(node._operands, node._inputs)
+        ]
+    )
