@@ -3,6 +3,7 @@
 import gc
 import statistics
 import time
+import tracemalloc
 
 
 def once(function):
@@ -27,6 +28,15 @@ def race(sides, rounds=7, seconds=0.1, rest=0.0, least=1):
                 function()
             times[name].append((time.perf_counter() - start) / repeats[name])
     return {name: statistics.median(each) for name, each in times.items()}
+
+
+def peak_memory(function):
+    """What Python and NumPy allocate during a call, at most. LLVM's own memory is not seen."""
+    tracemalloc.start()
+    function()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return f"{peak / 1e6:.1f} MB"
 
 
 def duration(seconds):

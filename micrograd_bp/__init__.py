@@ -3,6 +3,7 @@
 from micrograd_bp import delta_rule, nn, optim
 from micrograd_bp.calculus import grad, gradcheck, hessian, jacobian, primitive, value_and_grad
 from micrograd_bp.checking import check_backprop, compare, explain
+from micrograd_bp.compiler import TraceError, jit, vmap
 from micrograd_bp.engine import Value, dot, logsumexp, softmax, topological_order
 from micrograd_bp.engine.ops import (
     atan,
@@ -27,6 +28,7 @@ from micrograd_bp.viz import draw, draw_network, plot_boundary, replay
 
 __all__ = [
     "History",
+    "TraceError",
     "Value",
     "atan",
     "check_backprop",
@@ -44,6 +46,7 @@ __all__ = [
     "gradcheck",
     "hessian",
     "jacobian",
+    "jit",
     "log",
     "log1p",
     "logsumexp",
@@ -64,5 +67,6 @@ __all__ = [
     "tanh",
     "topological_order",
     "value_and_grad",
+    "vmap",
     "where",
 ]

@@ -1,6 +1,7 @@
 """Arguments and results as flat lists of numbers, and back again."""
 
 import math
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -8,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from micrograd_bp.engine.arrays import as_array, as_floats
+from micrograd_bp.engine.arrays import as_array, as_floats, holds_operands
 from micrograd_bp.engine.op import Operand, Scalar, as_number
 
 Shape: TypeAlias = tuple[int, ...]
@@ -23,7 +24,7 @@ def flatten(numbers: Any, name: str) -> tuple[list[Scalar], Shape]:
         return floats.ravel().tolist(), floats.shape
     except TypeError:
         array = np.asarray(numbers)
-        if array.dtype != object or not any(isinstance(x, Operand) for x in array.flat):
+        if not holds_operands(array):
             raise
         return [x if isinstance(x, Operand) else as_number(x) for x in array.flat], array.shape
 
@@ -47,7 +48,9 @@ class Nest:
         """A result like the original, in which `make` gives each number or array in turn."""
         if self.container is None:
             return make(self.shape)
-        parts = [part.fill(make) for part in self.parts]
+        return self.assemble([part.fill(make) for part in self.parts])
+
+    def assemble(self, parts: list[Any]) -> Any:
         if self.container is dict:
             return dict(zip(self.keys, parts))
         return getattr(self.container, "_make", tuple)(parts)
@@ -94,6 +97,17 @@ class Transform:
         self.function = function
         self.__name__ = f"{name}({getattr(function, '__name__', type(function).__name__)})"
         self.__doc__ = getattr(function, "__doc__", None)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # As a decorator this has taken its function's name, which is how pickle finds that.
+        function, path = self.function, ".function"
+        module = sys.modules.get(getattr(function, "__module__", ""))
+        holder = getattr(module, getattr(function, "__qualname__", ""), None)
+        while isinstance(holder, Transform):
+            if holder.function is function:
+                function.__qualname__ += path
+            holder, path = holder.function, path + ".function"
+        return vars(self)
 
     def __repr__(self) -> str:
         return f"<{self.__name__}>"

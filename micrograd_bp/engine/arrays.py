@@ -59,7 +59,7 @@ _CONDITIONS: dict[str, Callable[..., Scalar]] = {
 }
 
 
-def _array_ufunc(_: object, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+def array_ufunc(_: object, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
     name = ufunc.__name__
     (out,) = options.pop("out", (None,))
     if options.pop("dtype", None) not in (None, object, bool, float):
@@ -85,12 +85,12 @@ def _array_ufunc(_: object, ufunc: np.ufunc, method: str, *inputs: Any, **option
     if out is not None:
         out[...] = result
         return out
-    if name in _CONDITIONS and isinstance(result, np.ndarray) and not _holds_operands(result):
+    if name in _CONDITIONS and isinstance(result, np.ndarray) and not holds_operands(result):
         return result.astype(bool)
     return _wrap(result)
 
 
-def _array_function(_: object, function: Any, types: object, args: Any, options: Any) -> Any:
+def array_function(_: object, function: Any, types: object, args: Any, options: Any) -> Any:
     if function is np.where and len(args) == 3:
         return elementwise(ops.where, *args)
     if function is np.dot and all(np.ndim(a) in (1, 2) for a in args) and not options:
@@ -101,8 +101,8 @@ def _array_function(_: object, function: Any, types: object, args: Any, options:
 class ValueArray(np.ndarray[Any, np.dtype[Any]]):
     """An object array on which ufuncs, comparisons and `np.where` build the graph."""
 
-    __array_ufunc__ = _array_ufunc
-    __array_function__ = _array_function  # type: ignore[assignment]
+    __array_ufunc__ = array_ufunc
+    __array_function__ = array_function  # type: ignore[assignment]
 
 
 def elementwise(function: Callable[..., Scalar], *arrays: Any) -> Any:
@@ -115,7 +115,7 @@ def elementwise(function: Callable[..., Scalar], *arrays: Any) -> Any:
 def as_array(numbers: Any) -> Any:
     """A ValueArray if any element is a Value or is traced, and otherwise a float64 array."""
     array = _plain(numbers)
-    return _wrap(array) if _holds_operands(array) else as_floats(array)
+    return _wrap(array) if holds_operands(array) else as_floats(array)
 
 
 def as_floats(numbers: Any, name: str = "the argument") -> Floats:
@@ -150,7 +150,7 @@ def _matmul(a: Any, b: Any) -> Any:
     return np.fromiter(products, object, len(products)).reshape(a.shape[:-1])
 
 
-def _holds_operands(array: Any) -> bool:
+def holds_operands(array: Any) -> bool:
     return array.dtype == object and any(isinstance(x, Operand) for x in array.flat)
 
 
@@ -179,6 +179,6 @@ def teach_numpy_about_values() -> None:
         for name, function in _UFUNCS.items()
         if getattr(getattr(np, name, None), "nin", 0) == 1 and not hasattr(Value, name)
     }
-    methods.update(__array_ufunc__=_array_ufunc, __array_function__=_array_function)
+    methods.update(__array_ufunc__=array_ufunc, __array_function__=array_function)
     for name, method in methods.items():
         setattr(Value, name, method)

@@ -126,8 +126,8 @@ softplus = _define(
 # One output of a softmax, exp(z) / total. It is an op so that a loss can find z again.
 softmax_share: Op = _define(
     "softmax",
-    lambda z, total: exp(z) / total,
-    lambda z, total: (softmax_share(z, total), -softmax_share(z, total) / total),
+    lambda z, total: divide(exp(z), total),
+    lambda z, total: (softmax_share(z, total), -divide(softmax_share(z, total), total)),
 )
 # The operands are xs, then ys, then a bias if their number is odd.
 dot = _define("dot", _dot, _dot_slopes)

@@ -89,7 +89,7 @@ class Value(Operand):
     @property
     def data(self) -> float:
         tracer = scope.tracers and scope.tracer()
-        return tracer.read(self) if tracer else self._number
+        return tracer.read((self,), (self._number,))[0] if tracer else self._number
 
     @data.setter
     def data(self, number: float) -> None:
@@ -152,9 +152,11 @@ class Value(Operand):
     def __float__(self) -> NoReturn:
         float(self.data)  # a traced number has its own, more fitting, refusal
         raise TypeError(
-            "turning a Value into a float would cut it off from its gradient: use mg.exp, "
+            "turning a Value into a number would cut it off from its gradient: use mg.exp, "
             "mg.log and the like in place of math's functions, or .data for the bare number"
         )
+
+    __index__ = __float__
 
     def __format__(self, spec: str) -> str:
         return format(self._number, spec) if spec else repr(self)
@@ -172,8 +174,8 @@ class Value(Operand):
 def record(op: Op, operands: tuple[Value, ...], inputs: tuple[float, ...]) -> Value:
     """Run an op on `inputs`, the operands' numbers, and keep what the sweep will need."""
     node = _blank(Value)
-    if scope.tracers:  # jit may be watching, and then `.data` holds a symbol
-        inputs = tuple([operand.data for operand in operands])
+    if scope.tracers and (tracer := scope.tracer()):  # under jit, numbers are symbols
+        inputs = tracer.read(operands, inputs)
         node._number = op(*inputs)
     else:
         node._number = op.evaluate(inputs)

@@ -1,0 +1,136 @@
+"""A traced function as native code: for one call, or for many rows."""
+
+import math
+import struct
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from micrograd_bp.calculus.structure import Nest, Shape
+from micrograd_bp.compiler import native
+from micrograd_bp.compiler.ir import Program
+from micrograd_bp.compiler.llvm import Function
+from micrograd_bp.compiler.passes import optimise
+from micrograd_bp.compiler.schedule import Schedule
+from micrograd_bp.compiler.segments import LaneWriter, SegmentWriter
+from micrograd_bp.engine import Value
+from micrograd_bp.engine.op import Floats
+
+MIN_LANES = 8  # for a loop to pay
+
+
+@dataclass(frozen=True)
+class Traced:
+    program: Program
+    nest: Nest
+    parameters: list[Value]
+
+    @property
+    def shapes(self) -> list[Shape]:
+        shapes: list[Shape] = []
+        self.nest.fill(shapes.append)
+        return shapes
+
+
+def single_entry(program: Program) -> tuple[Function, int]:
+    """The code for one call, and the doubles of scratch space that it needs."""
+    width = native.host_width()
+    schedule = Schedule(program, width, MIN_LANES)
+    fn = native.entry(["out", "shared"], texts=["arguments", "parameters"])
+    writer = SegmentWriter(schedule, ["out", "shared", "arguments", "parameters"], {})
+    writer.write_all(fn, 0, 1)
+    zero = "const", (), "0.0"  # `out` starts as zeros, which is most of a sparse Hessian
+    outputs = {k: i for k, i in enumerate(program.outputs) if program.code[i] != zero}
+    writer.move(fn, writer.row(fn, 0), outputs, ("out", 0))
+    return fn, schedule.sizes["shared"] + native.SLACK
+
+
+def single_kernel(traced: Traced) -> Callable[[bytes], Any]:
+    """A function of the packed arguments. On a tiny program, its Python is the whole cost."""
+    fn, scratch = single_entry(optimise(traced.program))
+    run, size, parameters = native.compile_entry(fn), len(traced.program.outputs), traced.parameters
+    zeros, empty, unpack = np.zeros, np.empty, _unpacker(traced.nest)
+
+    def call(arguments: bytes) -> Any:
+        out = zeros(size)
+        run(out, empty(scratch), arguments, packed(parameters) if parameters else b"")
+        return unpack(out)
+
+    return call
+
+
+def _unpacker(nest: Nest) -> Callable[[Floats], Any]:
+    """A function that cuts the flat output into the floats and arrays of the result."""
+    offset = 0
+
+    def build(nest: Nest) -> Callable[[Floats], Any]:
+        nonlocal offset
+        if nest.container:
+            parts = [build(part) for part in nest.parts]
+            assemble = tuple if nest.container is tuple else nest.assemble
+            return lambda out: assemble([part(out) for part in parts])
+        shape, start = nest.shape, offset
+        end = offset = start + math.prod(shape)
+        if len(shape) > 1:
+            return lambda out: out[start:end].reshape(shape)
+        return (lambda out: out[start:end]) if shape else (lambda out: out.item(start))
+
+    return build(nest)
+
+
+def packed(values: Sequence[Value]) -> bytes:
+    return struct.pack(f"{len(values)}d", *[value._number for value in values])
+
+
+def rows_entry(
+    program: Program, shapes: Sequence[Shape], inputs: Sequence[str], strides: Mapping[str, int]
+) -> tuple[Function, int]:
+    """The code for rows `first` to `last`, which must number at least a vector's width."""
+    width = native.host_width()
+    schedule = Schedule(program, 1, math.inf, per_row=strides)
+    outs = {f"out{k}": math.prod(shape) for k, shape in enumerate(shapes)}
+    buffers = [*inputs, *outs, "scratch", "shared"]
+    fn = native.entry(buffers, texts=["parameters"], integers=["first", "last"])
+    writer = LaneWriter(schedule, [*buffers, "parameters"], {**strides, **outs}, width)
+    places = [(name, k) for name, size in outs.items() for k in range(size)]
+    writer.write_rows(fn, list(zip(program.outputs, places)))
+    return fn, width * max(schedule.sizes.values(), default=0) + native.SLACK
+
+
+def rows_kernel(
+    traced: Traced, inputs: Sequence[str], strides: Mapping[str, int]
+) -> Callable[[list[Floats], int], Any]:
+    """A function of the contiguous arguments and the number of rows."""
+    program, shapes, nest, parameters = (
+        optimise(traced.program),
+        traced.shapes,
+        traced.nest,
+        traced.parameters,
+    )
+    fn, scratch = rows_entry(program, shapes, inputs, strides)
+    run, width = native.compile_entry(fn), native.host_width()
+    nanoseconds = sum(len(each.lines) for each in fn.module.functions.values()) * 0.3 / width
+
+    def call(arrays: list[Floats], rows: int) -> Any:
+        if 0 < rows < width:  # fill the one vector by repeating rows
+            arrays = [
+                a[np.arange(width) % rows] if n in strides else a for n, a in zip(inputs, arrays)
+            ]
+        outs, numbers = (
+            [np.empty((max(rows, width), *shape)) for shape in shapes],
+            packed(parameters),
+        )
+
+        def work(ranges: Iterator[tuple[int, int]]) -> None:
+            buffers = *arrays, *outs, np.empty(scratch), np.empty(scratch), numbers
+            for first, last in ranges:
+                run(*buffers, first, max(last, width))
+
+        native.over_rows(work, rows, width, nanoseconds)
+        position = count()
+        return nest.fill(lambda _: outs[next(position)][:rows])
+
+    return call

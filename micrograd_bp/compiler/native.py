@@ -1,0 +1,113 @@
+"""From LLVM text to a callable, and running it on the host's cores."""
+
+import ctypes
+import os
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from typing import Any
+
+from micrograd_bp.compiler.llvm import Function, Module
+from micrograd_bp.compiler.schedule import round_up
+
+ALIGNED = ("scratch", "shared")
+SLACK = 16  # doubles to add to such a buffer: for aligning it, and for a vector at its end
+
+
+@cache
+def _llvm() -> Any:
+    import llvmlite.binding as llvm
+
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm
+
+
+@cache
+def host_width() -> int:
+    """Doubles in a vector register."""
+    features = _llvm().get_host_cpu_features()
+    return 8 if features.get("avx512f") else 4 if features.get("avx") else 2
+
+
+def core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def entry(
+    arrays: Sequence[str], texts: Sequence[str] = (), integers: Sequence[str] = ()
+) -> Function:
+    """A module's entry point. It takes contiguous arrays, then bytes, then integers.
+
+    Arrays arrive as Python objects, since asking for an address costs more than a small kernel
+    does. In NumPy's C interface, the data pointer is the first field after the object header.
+    """
+    parameters = {f"{name}.array": "ptr" for name in arrays} | dict.fromkeys(texts, "ptr")
+    fn = Function(Module(), "run", parameters | dict.fromkeys(integers, "i64"))
+    for name in arrays:
+        data = fn.let(f"load ptr, ptr {fn.at(f'%{name}.array', object.__basicsize__, 'i8')}")
+        gap = "0"
+        if name in ALIGNED:
+            address = fn.let(f"ptrtoint ptr {data} to i64")
+            gap = fn.let(f"and i64 {fn.let(f'sub i64 0, {address}')}, 63")
+        fn.do(f"%{name} = getelementptr i8, ptr {data}, i64 {gap}")
+    return fn
+
+
+def compile_entry(fn: Function) -> Callable[..., None]:
+    """The callable releases the GIL, and its machine code lives as long as it does."""
+    llvm, text = _llvm(), str(fn.module)
+    machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
+        cpu=llvm.get_host_cpu_name(),
+        features=llvm.get_host_cpu_features().flatten(),
+        opt=1,
+        jit=True,
+    )
+    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+        module.verify()
+        engine = llvm.create_mcjit_compiler(module, machine)
+        engine.finalize_object()
+        address = engine.get_function_address("run")
+        engine.remove_module(module)
+    kinds = [
+        ctypes.py_object
+        if name.endswith(".array")
+        else ctypes.c_char_p
+        if kind == "ptr"
+        else ctypes.c_int64
+        for name, kind in fn.parameters.items()
+    ]
+    function: Any = ctypes.CFUNCTYPE(None, *kinds)(address)
+    function.engine = engine
+    return function  # type: ignore[no-any-return]
+
+
+def on_threads(
+    work: Callable[[], None], threads: int, cancel: Callable[[], object] = tuple
+) -> None:
+    """Run `work` here and on more threads. They end with the call, so forking stays safe."""
+    if threads == 1:
+        return work()
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(threads - 1) as pool:
+        try:
+            others = [pool.submit(work) for _ in range(threads - 1)]
+            work()
+        finally:
+            cancel()
+    for other in others:
+        other.result()
+
+
+def over_rows(
+    work: Callable[[Iterator[tuple[int, int]]], None], rows: int, unit: int, nanoseconds: float
+) -> None:
+    """Share out ranges of rows, given a rough time for one. `work` runs once on each thread."""
+    threads = max(1, min(core_count(), int(rows * nanoseconds / 200_000), rows // unit))
+    # Pieces are short enough for Ctrl-C, and many enough for a slow core to take fewer.
+    size = round_up(
+        max(1, min(int(2e7 / nanoseconds), rows if threads == 1 else rows // (4 * threads))), unit
+    )
+    ranges = iter([(start, min(start + size, rows)) for start in range(0, rows, size)])
+    on_threads(lambda: work(ranges), threads, cancel=lambda: deque(ranges, maxlen=0))
