@@ -29,7 +29,9 @@ def by_jax(function, *args):
 def by_casadi(f, x, derivative, gcc=False):
     symbol = casadi.SX.sym("x", len(x))
     options = {"jit": True, "compiler": "shell", "jit_options": {"flags": ["-O1"]}} if gcc else {}
-    function = casadi.Function("f", [symbol], derivative(f(casadi, casadi.vertsplit(symbol)), symbol), options)
+    function = casadi.Function(
+        "f", [symbol], derivative(f(casadi, casadi.vertsplit(symbol)), symbol), options
+    )
     return partial(function, casadi.DM(x))
 
 
@@ -83,13 +85,17 @@ with tempfile.TemporaryDirectory() as folder, chdir(folder):
     value_and_gradient(
         "Lotka-Volterra, 100 RK4 steps", lotka_volterra, x, jax_lotka_volterra, **gcc or {}
     )
-    del gcc
+    plain = {"CasADi + gcc": partial(gcc["CasADi + gcc"].func, x)} if gcc else {}
+    make = partial(mg.jit, mg.value_and_grad(partial(lotka_volterra, mg)))
+    if plain:
+        measure("The same, with CasADi given a NumPy array as we are", make, [x], plain)
+    del gcc, plain
 long = partial(lotka_volterra, steps=1000), x, partial(jax_lotka_volterra, steps=1000)
-value_and_gradient("The same, 1,000 steps", *long)
+value_and_gradient("Lotka-Volterra, 1,000 RK4 steps", *long)
 
 X = x * rng.uniform(0.9, 1.1, (4096, 6))
 measure(
-    "100 steps, `vmap` over 4,096 rows (a row)",
+    "Lotka-Volterra, 100 steps, `vmap` over 4,096 rows (a row)",
     lambda: mg.vmap(mg.value_and_grad(partial(lotka_volterra, mg))),
     [X],
     {"JAX": by_jax(jax.vmap(jax.value_and_grad(jax_lotka_volterra)), X)},

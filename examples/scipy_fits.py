@@ -1,4 +1,4 @@
-"""Give SciPy exact derivatives, on two real data sets that scikit-learn ships."""
+"""Give SciPy exact, compiled derivatives, on two real data sets that scikit-learn ships."""
 
 import numpy as np
 from scipy.optimize import least_squares, minimize
@@ -17,10 +17,10 @@ def log_loss(p):
 
 
 logistic = minimize(
-    mg.value_and_grad(log_loss),
+    mg.jit(mg.value_and_grad(log_loss)),
     np.zeros(6),
     jac=True,
-    hess=mg.hessian(log_loss),
+    hess=mg.jit(mg.hessian(log_loss)),
     method="trust-exact",
 )
 accuracy = np.mean((features @ logistic.x[:-1] + logistic.x[-1] > 0) == is_benign)
@@ -34,5 +34,5 @@ def residuals(p):
     return p[0] * length ** p[1] - width
 
 
-power_law = least_squares(residuals, [1.0, 1.0], jac=mg.jacobian(residuals))
+power_law = least_squares(mg.jit(residuals), [1.0, 1.0], jac=mg.jit(mg.jacobian(residuals)))
 print("width = {:.3f} * length^{:.3f}".format(*power_law.x))

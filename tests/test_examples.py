@@ -1,9 +1,12 @@
 import runpy
+import subprocess
+import sys
 
 import pytest
 from scipy.optimize import least_squares
 from sklearn.linear_model import LogisticRegression
 
+import micrograd_bp as mg
 from helpers import ROOT, close, svg_texts
 
 
@@ -28,3 +31,10 @@ def test_scipy_fits(run):
 
 def test_ode_network(run):
     assert run("ode_network.py")["worst"] < 0.01
+
+
+def test_dask_sweep():
+    script = ROOT / "examples/dask_sweep.py"
+    printed = subprocess.check_output([sys.executable, script], text=True, timeout=120)
+    distance = runpy.run_path(str(script))["distance"]
+    assert f"from {mg.grad(distance, 1)(0.1, 0.04):.0f} to" in printed.splitlines()[-1]

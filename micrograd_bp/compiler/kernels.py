@@ -2,7 +2,7 @@
 
 import math
 import struct
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
@@ -20,13 +20,14 @@ from micrograd_bp.engine import Value
 from micrograd_bp.engine.op import Floats
 
 MIN_LANES = 8  # for a loop to pay
+HASTE_FROM = 150_000  # lines; LLVM then takes a fifth of the time, for code 1.4 times slower
 
 
 @dataclass(frozen=True)
 class Traced:
     program: Program
     nest: Nest
-    parameters: list[Value]
+    parameters: dict[Value, None]  # in order; as keys they are compared by identity
 
     @property
     def shapes(self) -> list[Shape]:
@@ -51,7 +52,8 @@ def single_entry(program: Program) -> tuple[Function, int]:
 def single_kernel(traced: Traced) -> Callable[[bytes], Any]:
     """A function of the packed arguments. On a tiny program, its Python is the whole cost."""
     fn, scratch = single_entry(optimise(traced.program))
-    run, size, parameters = native.compile_entry(fn), len(traced.program.outputs), traced.parameters
+    run = native.compile_entry(fn, in_haste=fn.module.length > HASTE_FROM)
+    size, parameters = len(traced.program.outputs), traced.parameters
     zeros, empty, unpack = np.zeros, np.empty, _unpacker(traced.nest)
 
     def call(arguments: bytes) -> Any:
@@ -81,7 +83,7 @@ def _unpacker(nest: Nest) -> Callable[[Floats], Any]:
     return build(nest)
 
 
-def packed(values: Sequence[Value]) -> bytes:
+def packed(values: Collection[Value]) -> bytes:
     return struct.pack(f"{len(values)}d", *[value._number for value in values])
 
 
@@ -112,7 +114,7 @@ def rows_kernel(
     )
     fn, scratch = rows_entry(program, shapes, inputs, strides)
     run, width = native.compile_entry(fn), native.host_width()
-    nanoseconds = sum(len(each.lines) for each in fn.module.functions.values()) * 0.3 / width
+    nanoseconds = fn.module.length * 0.3 / width
 
     def call(arrays: list[Floats], rows: int) -> Any:
         if 0 < rows < width:  # fill the one vector by repeating rows

@@ -31,6 +31,10 @@ class Module:
         self.globals: dict[str, None] = {}
         self.tables: dict[bytes, str] = {}
 
+    @property
+    def length(self) -> int:
+        return sum(len(function.lines) for function in self.functions.values())
+
     def table(self, numbers: Any, dtype: type) -> str:
         return self.tables.setdefault(
             np.array(numbers, dtype).tobytes(), f"@table{len(self.tables)}"

@@ -54,13 +54,13 @@ def entry(
     return fn
 
 
-def compile_entry(fn: Function) -> Callable[..., None]:
+def compile_entry(fn: Function, in_haste: bool = False) -> Callable[..., None]:
     """The callable releases the GIL, and its machine code lives as long as it does."""
     llvm, text = _llvm(), str(fn.module)
     machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
         cpu=llvm.get_host_cpu_name(),
         features=llvm.get_host_cpu_features().flatten(),
-        opt=1,
+        opt=0 if in_haste else 1,
         jit=True,
     )
     with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:

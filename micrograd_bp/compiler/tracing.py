@@ -1,5 +1,6 @@
 """Running Python once with symbols in `.data`, and baking in nothing that can change."""
 
+import gc
 import random
 import sys
 import threading
@@ -29,9 +30,10 @@ class Trace(Builder):
         self.epoch = 0
 
     @contextmanager
-    def running(self, *functions: object) -> Iterator[None]:
-        """Trace what this thread does. `functions` are searched for random generators."""
-        generators = _generators(functions)
+    def running(self, objects: Sequence[object]) -> Iterator[None]:
+        """Trace what this thread does, and watch the random generators among `objects`."""
+        kinds = random.Random, np.random.Generator, np.random.RandomState, np.random.BitGenerator
+        generators = [random, np.random, *(x for x in objects if isinstance(x, kinds))]
         before = [_state(generator) for generator in generators]
         with scope.new_epoch() as self.epoch:
             scope.tracers[threading.get_ident()] = self
@@ -71,21 +73,30 @@ class Trace(Builder):
         return None
 
 
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """A trace makes a million objects and no cycles; searching them would double its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def refuse_change(what: str = "computes something else each time it runs") -> NoReturn:
     raise TraceError(f"the function {what}, and compiling would freeze one outcome. {REMEDIES}")
 
 
-def _generators(roots: Sequence[object]) -> list[Any]:
-    """The global random generators, and those that the roots can reach."""
-    kinds = random.Random, np.random.Generator, np.random.RandomState, np.random.BitGenerator
-    found: list[Any] = [random, np.random]
+def reachable(*roots: object) -> list[object]:
+    """What functions and models hold: closures, the globals that they name, attributes."""
     seen: dict[int, object] = {}
     for _ in range(_SEARCH_DEPTH):
         fresh = {id(x): x for x in roots if id(x) not in seen and not isinstance(x, _INERT)}
         seen |= fresh
-        found += [x for x in fresh.values() if isinstance(x, kinds)]
-        roots = [part for x in fresh.values() for part in _parts(x)]
-    return found
+        roots = tuple([part for x in fresh.values() for part in _parts(x)])
+    return list(seen.values())
 
 
 _INERT = (Value, float, int, str, np.ndarray, type(None))

@@ -23,7 +23,7 @@ from micrograd_bp.compiler import kernels
 from micrograd_bp.compiler.ir import Program
 from micrograd_bp.compiler.passes import optimise
 from micrograd_bp.compiler.symbols import MAX_INSTRUCTIONS, refuse_size
-from micrograd_bp.compiler.tracing import Trace, refuse_change
+from micrograd_bp.compiler.tracing import Trace, collector_paused, reachable, refuse_change
 from micrograd_bp.engine import scope
 from micrograd_bp.engine.arrays import as_floats, holds_operands
 from micrograd_bp.engine.op import Operand
@@ -100,7 +100,7 @@ class Compiled(Transform):
         # Nothing outside can differentiate a derivative's arguments, so it need build no graph.
         role = CONSTANT if isinstance(self.function, Derivative) else INPUT
         trace, args, offset = Trace(), [], 0
-        with trace.running(self.function, *specs):
+        with trace.running(reachable(self.function, *specs)):
             for i, spec in enumerate(specs):
                 if isinstance(spec, Static):
                     args.append(spec.value)
@@ -113,21 +113,20 @@ class Compiled(Transform):
             result = self.function(*args[:count], **dict(zip(keywords, args[count:])))
             outputs, nest = flatten_result(result)
             program = trace.finish([data_of(output) for output in outputs])
-        return kernels.Traced(program, nest, list(trace.parameters))
+        return kernels.Traced(program, nest, dict.fromkeys(trace.parameters))
 
     def compile(
         self, key: Hashable, trace: Callable[[], kernels.Traced], build: Callable[..., Any]
     ) -> tuple[Callable[..., Any], bool]:
         """The kernel, and whether it reads parameters."""
-        traced, again = trace(), trace()
-        if traced.program != again.program or [*map(id, traced.parameters)] != [
-            *map(id, again.parameters)
-        ]:
-            refuse_change()
-        del again
+        with collector_paused():
+            traced = trace()
+            if traced != trace():
+                refuse_change()
+            variant = build(traced), bool(traced.parameters)
         for oldest in list(self.variants)[: 1 - MAX_VARIANTS]:
             self.variants.pop(oldest, None)
-        variant = self.variants[key] = build(traced), bool(traced.parameters)
+        self.variants[key] = variant
         return variant
 
 
