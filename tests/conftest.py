@@ -11,3 +11,4 @@ settings.load_profile("quick")
 def width(request, monkeypatch):
     """Compile as for a host with vectors of this width."""
     monkeypatch.setattr(native, "host_width", lambda: request.param)
+    return request.param

@@ -104,6 +104,9 @@ class Function:
             return a + b
         return a if b == 0 else b if a == 0 else self.let(f"add nsw i64 {a}, {b}")
 
+    def minus(self, a: Int, b: Int) -> Int:
+        return self.add(a, -b) if isinstance(b, int) else self.let(f"sub nsw i64 {a}, {b}")
+
     def times(self, a: Int, b: int) -> Int:
         return a * b if isinstance(a, int) else self.let(f"mul nsw i64 {a}, {b}")
 
@@ -116,6 +119,10 @@ class Function:
             if index == 0
             else self.let(f"getelementptr {element}, ptr {pointer}, i64 {index}")
         )
+
+    def bind(self, name: str, pointer: str, index: Int, element: str = "double") -> None:
+        """Name a buffer that starts within another."""
+        self.do(f"%{name} = getelementptr {element}, ptr {pointer}, i64 {index}")
 
     def load(self, pointer: str, width: int = 1) -> str:
         return self.let(f"load {vector(width)}, ptr {pointer}, align 8")

@@ -50,7 +50,7 @@ def entry(
         if name in ALIGNED:
             address = fn.let(f"ptrtoint ptr {data} to i64")
             gap = fn.let(f"and i64 {fn.let(f'sub i64 0, {address}')}, 63")
-        fn.do(f"%{name} = getelementptr i8, ptr {data}, i64 {gap}")
+        fn.bind(name, data, gap, "i8")
     return fn
 
 
@@ -83,21 +83,23 @@ def compile_entry(fn: Function, in_haste: bool = False) -> Callable[..., None]:
 
 
 def on_threads(
-    work: Callable[[], None], threads: int, cancel: Callable[[], object] = tuple
+    work: Callable[[], None], threads: int, cancel: Callable[[], object], takes_part: bool = True
 ) -> None:
-    """Run `work` here and on more threads. They end with the call, so forking stays safe."""
-    if threads == 1:
+    """Run `work` on so many threads. They end with the call, so that forking stays safe."""
+    if threads == 1 and takes_part:
         return work()
     from concurrent.futures import ThreadPoolExecutor
 
-    with ThreadPoolExecutor(threads - 1) as pool:
+    with ThreadPoolExecutor(threads) as pool:
         try:
-            others = [pool.submit(work) for _ in range(threads - 1)]
-            work()
-        finally:
+            others = [pool.submit(work) for _ in range(threads - takes_part)]
+            if takes_part:
+                work()
+            for other in others:
+                other.result()
+        except BaseException:
             cancel()
-    for other in others:
-        other.result()
+            raise
 
 
 def over_rows(

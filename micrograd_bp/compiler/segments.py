@@ -12,13 +12,13 @@ from micrograd_bp.compiler.llvm import Function, Int, lanes, literal, vector
 from micrograd_bp.compiler.schedule import Place, Schedule, Segment, round_up
 
 Row: TypeAlias = Callable[[str], str]  # from a buffer's name to the start of its current row
-PADDED = ("scratch", "shared", "weights")  # ours, so that a vector may run past a number's end
 
 
 class SegmentWriter:
     """Code for one row at a time, with lanes across the instructions of a group."""
 
     lanes_per_number = 1
+    padded: tuple[str, ...] = ("scratch", "shared")  # where a vector may run past the last number
 
     def __init__(
         self, schedule: Schedule, buffers: Sequence[str], strides: Mapping[str, int]
@@ -101,9 +101,9 @@ class SegmentWriter:
             return fn.splat(self.fetch(fn, row, values[0]), width)
         if run := self.schedule.run_of(values):
             pointer = fn.at(row(run[0]), fn.add(index, run[1]))
-            if run[0] in PADDED or len(values) % width == 0:
+            if run[0] in self.padded or len(values) % width == 0:
                 return fn.load(pointer, width)
-            left = fn.splat(fn.let(f"sub i64 {len(values)}, {index}"), width, "i64")
+            left = fn.splat(fn.minus(len(values), index), width, "i64")
             mask = fn.let(f"icmp sgt {vector(width, 'i64')} {left}, {lanes(range(width), 'i64')}")
             arguments = ("ptr", pointer), ("i32", 8), (vector(width, "i1"), mask)
             name = f"llvm.masked.load.v{width}f64.p0"
@@ -187,14 +187,14 @@ class LaneWriter(SegmentWriter):
     def pointers(self, fn: Function, row: Row, place: Place) -> list[str]:
         """One pointer if the lanes stand side by side, and otherwise one for each."""
         (buffer, index), width = place, self.lanes_per_number
-        if buffer in PADDED:
+        if buffer in self.padded:
             return [fn.at(row(buffer), index * width)]
         stride = self.strides[buffer]
         return [fn.at(row(buffer), index + k * stride) for k in range(1 if stride == 1 else width)]
 
     def load(self, fn: Function, row: Row, place: Place) -> str:
         width = self.lanes_per_number
-        if place[0] not in PADDED and place[0] not in self.strides:
+        if place[0] not in self.padded and place[0] not in self.strides:
             return fn.splat(super().load(fn, row, place), width)
         pointers = self.pointers(fn, row, place)
         return fn.join([fn.load(pointer, width // len(pointers)) for pointer in pointers])

@@ -8,7 +8,7 @@ from micrograd_bp.engine.arrays import as_floats
 from micrograd_bp.engine.op import Floats
 
 
-def as_inputs(X: Any, model: object, name: str = "X") -> Floats:
+def as_inputs(X: Any, model: object, name: str = "X", check: bool = True) -> Floats:
     """A vector is one row, or one column for a model with a single input."""
     rows, width = as_floats(X, name), getattr(model, "n_inputs", None)
     if rows.ndim < 2 and width and (width == 1 or rows.size in (0, width)):
@@ -18,7 +18,7 @@ def as_inputs(X: Any, model: object, name: str = "X") -> Floats:
         raise ValueError(f"{name} must have a sample per row, shape {wanted}; got {rows.shape}")
     if width and rows.shape[1] != width:
         raise ValueError(f"the model takes {width} inputs, but {name} has {rows.shape[1]} columns")
-    return require_finite(np.ascontiguousarray(rows), name)
+    return np.ascontiguousarray(require_finite(rows, name) if check else rows)
 
 
 def as_targets(T: Any, n_rows: int, n_outputs: int, name: str = "T") -> Floats:

@@ -1,13 +1,16 @@
 """`Module`: anything with parameters and a forward pass."""
 
+import sys
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from micrograd_bp.engine import scope
+from micrograd_bp.engine.arrays import as_array
 from micrograd_bp.engine.op import Floats, Operand, Scalar
 from micrograd_bp.engine.value import NO_GRADIENT, PARAMETER, Value, data_of, leaf
-from micrograd_bp.nn.data import as_inputs
+from micrograd_bp.nn.data import as_inputs, require_finite
 
 
 def parameter(data: float, label: str = "") -> Value:
@@ -53,10 +56,39 @@ class Module:
         for weight in self.parameters():
             weight.grad = NO_GRADIENT
 
-    def predict(self, X: Any) -> Floats:
+    def predict(self, X: Any, compile: bool = True) -> Floats:
         """The outputs for each row of X, as an array of rows × outputs."""
-        rows = as_inputs(X, self)
-        return np.array([[data_of(o) for o in as_list(self(x))] for x in rows.tolist()])
+        rows = as_inputs(X, self, check=False)
+
+        def forward(x: list[Scalar]) -> list[Scalar]:
+            return [data_of(output) for output in as_list(self(x))]
+
+        def eagerly(rows: Floats) -> Floats:
+            inputs = require_finite(rows, "X").tolist() or [[0.0] * rows.shape[1]]
+            outputs: Floats = as_array([forward(x) for x in inputs])[: len(rows)]
+            return outputs
+
+        if not compile or scope.tracer():
+            return eagerly(rows)
+        from micrograd_bp.compiler.networks.predicting import predict
+
+        try:
+            outputs, is_finite = predict(forward, rows)
+        except UNTRACEABLE as error:
+            outputs, is_finite = eagerly(rows), True  # a real fault is raised again here
+            say_why_eager("predict", error)
+        if not is_finite:
+            require_finite(rows, "X")
+        return outputs
+
+
+# Besides TraceError: what NumPy and Python raise when a plain number's place holds a Value
+UNTRACEABLE = (TypeError, ValueError, LookupError, AttributeError, AssertionError)
+
+
+def say_why_eager(caller: str, error: Exception) -> None:
+    reason = str(error).partition("\n")[0] or type(error).__name__
+    print(f"{caller} runs on the slower eager engine (compile=False): {reason}", file=sys.stderr)
 
 
 def _contents(item: object) -> Any:

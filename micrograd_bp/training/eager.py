@@ -8,7 +8,7 @@ import numpy as np
 from micrograd_bp.engine.op import Floats, Scalar, as_number
 from micrograd_bp.engine.value import Value
 from micrograd_bp.nn.module import as_list
-from micrograd_bp.training.job import Indices, Job
+from micrograd_bp.training.job import Indices, Job, require_overlap
 
 
 class EagerTrainer:
@@ -17,6 +17,7 @@ class EagerTrainer:
     def __init__(self, job: Job) -> None:
         self.job = job
         self.weights = getattr(job.optimizer, "params", None) or job.model.parameters()
+        require_overlap(job.model.parameters(), self.weights)
 
     def loss(self, x: Floats, t: Floats) -> Scalar:
         loss = self.job.loss(as_list(self.job.model(x.tolist())), t.tolist())

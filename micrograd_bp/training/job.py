@@ -1,11 +1,13 @@
 """What is to be trained, and what the loop asks of the engine that trains it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from micrograd_bp.engine import Value
 from micrograd_bp.engine.op import Floats
 from micrograd_bp.nn.losses import Loss
 from micrograd_bp.nn.module import Module
@@ -23,6 +25,11 @@ class Job:
     T: Floats
     batch_size: int
     mean: bool  # a step follows the batch's mean gradient, not its sum
+
+
+def require_overlap(weights: Iterable[Value], params: Iterable[Value]) -> None:
+    if set(params).isdisjoint(weights):
+        raise ValueError("the optimizer holds none of this model's parameters")
 
 
 class Trainer(Protocol):

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from micrograd_bp import nn, optim
-from micrograd_bp.engine.op import Floats, as_number
+from micrograd_bp.engine.op import Floats, as_number, quietly
 from micrograd_bp.nn.data import as_inputs, as_targets, require_count
 from micrograd_bp.nn.losses import LOSSES, Loss, as_loss
-from micrograd_bp.nn.module import as_list
+from micrograd_bp.nn.module import UNTRACEABLE, as_list, say_why_eager
 from micrograd_bp.nn.network import Seed
 from micrograd_bp.training.eager import EagerTrainer
 from micrograd_bp.training.history import History
@@ -57,7 +57,7 @@ def fit(
     job = Job(model, loss, _optimizer(model, optimizer), X, T, size, reduction == "mean")
     rng = np.random.default_rng(seed) if shuffle and size < len(X) else None
 
-    trainer = EagerTrainer(job)
+    trainer = _trainer(job, compile)
     try:
         with _progress(progress, epochs) as report:
             return _train(job, trainer, epochs, rng, tol, held_out, report)
@@ -69,7 +69,7 @@ def _samples(model: nn.Module, loss: Loss, X: Any, T: Any, kind: str) -> tuple[F
     X = as_inputs(X, model, f"{kind}X")
     if not len(X):
         raise ValueError(f"{kind}X has no rows")
-    n_outputs = len(as_list(model(X[0].tolist())))
+    n_outputs = model.sizes[-1] if type(model) is nn.MLP else len(as_list(model(X[0].tolist())))
     T = as_targets(T, len(X), n_outputs, f"{kind}T")
     if loss in LOSSES.values():
         loss([0.5] * n_outputs, T[0].tolist())  # the loss itself knows what it refuses
@@ -84,9 +84,22 @@ def _optimizer(model: nn.Module, optimizer: optim.Optimizer | None) -> optim.Opt
         return optim.Adam(model.parameters(), lr=0.05, eps=0.002)
     if isinstance(optimizer, type) or not hasattr(optimizer, "step"):
         raise TypeError(f"optimizer must be like optim.SGD(params, lr), got {optimizer!r}")
-    if hasattr(optimizer, "params") and set(optimizer.params).isdisjoint(model.parameters()):
-        raise ValueError("the optimizer holds none of this model's parameters")
     return optimizer
+
+
+def _trainer(job: Job, compile: bool) -> Trainer:
+    if not compile:
+        return EagerTrainer(job)
+    from micrograd_bp.training.compiled import CompiledTrainer
+
+    try:
+        return CompiledTrainer(job)
+    except UNTRACEABLE as error:
+        reason = error
+    trainer = EagerTrainer(job)
+    trainer.loss(job.X[0], job.T[0])  # a real fault is raised again here
+    say_why_eager("fit", reason)
+    return trainer
 
 
 def _train(
@@ -132,12 +145,21 @@ def _train(
         if is_converged:
             break
         if len(means) < count:
+            trainer.finish()
+            _explain_divergence(job, rows[bounds[len(losses)] : bounds[len(losses) + 1]])
             raise FloatingPointError(
                 f"training diverged in epoch {len(history.loss) + 1}: the loss or a weight is no "
                 "longer finite. The model keeps its last finite weights; try a lower learning "
                 "rate (lr), and standardise the inputs"
             )
     return history
+
+
+def _explain_divergence(job: Job, rows: Indices) -> None:
+    """Where a loss would refuse its outputs, compiled code could only give NaN."""
+    if job.loss is not nn.squared_error:
+        with quietly():
+            EagerTrainer(job).evaluate(job.X[rows[:100]], job.T[rows[:100]])
 
 
 @contextmanager

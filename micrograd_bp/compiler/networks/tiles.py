@@ -1,0 +1,118 @@
+"""One matrix product, tiled over the vector registers. It serves outputs, δs and gradients."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from micrograd_bp.compiler.instructions import compute
+from micrograd_bp.compiler.llvm import Function, Int, lanes, literal, vector
+
+UNROLL_UP_TO = 8
+
+
+@dataclass(frozen=True)
+class Product:
+    """C[i][j] = Σₖ A[i][k]·B[k][j], with lanes along j."""
+
+    rows: tuple[Int, Int]  # the range of i
+    usual_rows: int
+    columns: int
+    depth: Int
+    left: Callable[[Int, int], Callable[[Int], list[str]]]  # (i, height) → k → A[i…][k], loaded
+    right: Callable[[Int], str]  # k → where B[k] starts
+    finish: Callable[[Int, Int, str], None]  # takes i, j and a vector of C
+    start: str | None = None  # where a row to add to each of C's starts
+
+
+def write_product(fn: Function, product: Product, width: int) -> None:
+    vectors, registers = -(-product.columns // width), 24 if width == 8 else 12
+    most = 8 if product.usual_rows == 1 else 4 if width == 8 else 3
+    panel = -(-vectors // -(-vectors // most))  # as even as can be
+    whole = vectors // panel * panel
+    with fn.loop(0, whole * width, panel * width) as loop:
+        _write_panel(fn, product, loop.index, panel, registers, width)
+    if vectors > whole:
+        _write_panel(fn, product, whole * width, vectors - whole, registers, width)
+
+
+def _write_panel(
+    fn: Function, product: Product, j: Int, vectors: int, registers: int, width: int
+) -> None:
+    def cost(height: int) -> float:
+        """Eight sums must be under way to fill the pipelines; rows left over go singly."""
+        tiles, rest = divmod(product.usual_rows, height)
+        return tiles * (max(height * vectors, 8) + (height + vectors) / 4) + rest * 9
+
+    height = min(range(1, min(registers // vectors, 10) + 1), key=cost)
+    first, last = product.rows
+    if isinstance(first, int) and isinstance(last, int):
+        middle: Int = last - (last - first) % height
+    else:
+        left_over = fn.let(f"srem i64 {fn.minus(last, first)}, {height}") if height > 1 else 0
+        middle = fn.minus(last, left_over)
+    for start, stop, rows in ((first, middle, height), (middle, last, 1)):
+        if start != stop:
+            with fn.loop(start, stop, rows) as loop:
+                _write_tile(fn, product, loop.index, j, rows, vectors, width)
+
+
+def _write_tile(
+    fn: Function, product: Product, i: Int, j: Int, height: int, vectors: int, width: int
+) -> None:
+    def vectors_at(pointer: str) -> list[str]:
+        start = fn.at(pointer, j)
+        return [fn.load(fn.at(start, v * width), width) for v in range(vectors)]
+
+    def add_term(k: Int, sums: list[str]) -> list[str]:
+        bs = vectors_at(product.right(k))
+        terms: list[str] = []
+        for a in left(k):
+            a = fn.splat(a, width)
+            terms += [
+                compute(fn, "fma", [a, b, sums[len(terms) + v]], width) for v, b in enumerate(bs)
+            ]
+        return terms
+
+    left = product.left(i, height)
+    sums = (
+        vectors_at(product.start) if product.start else [literal(-0.0, width)] * vectors
+    ) * height
+    if isinstance(product.depth, int) and product.depth <= UNROLL_UP_TO:
+        for k in range(product.depth):
+            sums = add_term(k, sums)
+    else:
+        with fn.loop(0, product.depth, carried=sums, kind=vector(width)) as loop:
+            loop.values = add_term(loop.index, loop.values)
+        sums = loop.values
+    for n, total in enumerate(sums):
+        product.finish(fn.add(i, n // vectors), fn.add(j, n % vectors * width), total)
+
+
+def write_transpose(
+    fn: Function,
+    source: str,
+    source_stride: int,
+    rows: int,
+    columns: int,
+    target: str,
+    stride: int,
+    width: int,
+) -> None:
+    """Square blocks, by interleaving vectors. Both sides must be padded to whole blocks."""
+    kind, half = vector(width), width // 2
+    zips = [
+        f"<{width} x i32> " + lanes([start + k // 2 + k % 2 * width for k in range(width)], "i32")
+        for start in (0, half)
+    ]
+    with fn.loop(0, rows, width) as down, fn.loop(0, columns, width) as across:
+        corner = fn.at(source, fn.add(fn.times(down.index, source_stride), across.index))
+        block = [
+            fn.load(fn.at(corner, min(k, rows - 1) * source_stride), width) for k in range(width)
+        ]
+        for _ in range(half.bit_length()):
+            pairs = zip(block[:half], block[half:])
+            block = [
+                fn.let(f"shufflevector {kind} {a}, {kind} {b}, {z}") for a, b in pairs for z in zips
+            ]
+        corner = fn.at(target, fn.add(fn.times(across.index, stride), down.index))
+        for k, row in enumerate(block[:columns]):
+            fn.store(row, fn.at(corner, k * stride), width)

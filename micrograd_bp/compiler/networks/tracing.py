@@ -1,0 +1,172 @@
+"""Tracing one sample's way through a model, in time that goes by its units, not its weights."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any
+
+from micrograd_bp.compiler.ir import Instruction, TraceError
+from micrograd_bp.compiler.symbols import Symbol
+from micrograd_bp.compiler.tracing import Trace, reachable, refuse_change
+from micrograd_bp.engine import Op, Value, scope
+from micrograd_bp.engine.guarded import settled
+from micrograd_bp.engine.op import Scalar
+from micrograd_bp.engine.sweep import sort_results, sweep
+from micrograd_bp.engine.value import CONSTANT, data_of, leaf, record
+
+MAX_MATRICES = 64  # each costs code; any further dot products are scalar ops
+
+# In the graph, a matrix's units hang on one node, which hangs on the inputs. So the sort puts
+# that node's turn after all the δs are known, and its "partials" are their product with Wᵀ.
+_INPUTS = Op("inputs", "inputs", lambda *_: 0.0, lambda *passed_back: passed_back)
+_UNIT = Op("unit", "unit", lambda _: 0.0, lambda _: (None,))
+
+
+@dataclass(frozen=True)
+class Dimensions:
+    inputs: int
+    units: int
+    has_bias: bool
+
+
+@dataclass(frozen=True)
+class Network:
+    """All that the code depends on. Matrix 0 is the weights used singly, as its biases."""
+
+    code: tuple[Instruction, ...]
+    outputs: tuple[int, ...]
+    matrices: tuple[Dimensions, ...]
+    row_sizes: tuple[int, ...]  # of X, and of T or else the predictions
+
+
+@dataclass(eq=False)
+class Matrix:
+    inputs: tuple[Scalar, ...]
+    has_bias: bool
+    node: Value
+    packed: Symbol
+    product: Symbol
+    units: list[Value] = field(default_factory=list)
+    weights: list[Value] = field(default_factory=list)  # unit by unit, each with its bias last
+
+
+class NetworkTrace(Trace):
+    def __init__(self) -> None:
+        super().__init__()
+        self.matrices: dict[Any, Matrix] = {}
+        self.latest: Matrix | None = None
+        self.depth = scope.this_thread.depth + 1
+
+    def row(self, buffer: str, size: int) -> list[Value]:
+        return [Value(self.load(buffer, i)) for i in range(size)]  # type: ignore[arg-type]
+
+    def are_weights(self, numbers: Sequence[Scalar]) -> bool:
+        try:
+            return bool(max([number._epoch for number in numbers]) < self.epoch)
+        except AttributeError:
+            return False
+
+    def dot(self, xs: Sequence[Scalar], ys: Sequence[Scalar], bias: Scalar) -> Value | None:
+        if scope.this_thread.depth != self.depth:  # mg.grad needs the real operands
+            return None
+        weights, inputs = (xs, ys) if self.are_weights(xs) else (ys, xs)
+        has_bias = self.are_weights([bias])
+        if weights is ys and not self.are_weights(ys):
+            return None
+        matrix = self.matrix_on(tuple(inputs), has_bias)
+        if matrix is None:
+            return None
+        unit = record(_UNIT, (matrix.node,), (0.0,))
+        unit._number = self.emit("pick", (matrix.product,), len(matrix.units))  # type: ignore[assignment]
+        matrix.units.append(unit)
+        matrix.weights += weights
+        if has_bias:
+            matrix.weights.append(bias)
+        return unit if has_bias or bias is None else unit + bias
+
+    def matrix_on(self, inputs: tuple[Scalar, ...], has_bias: bool) -> Matrix | None:
+        if self.latest and self.latest.inputs is inputs and self.latest.has_bias == has_bias:
+            return self.latest
+        key = has_bias, *map(id, inputs)
+        if key not in self.matrices:
+            if len(self.matrices) == MAX_MATRICES or self.are_weights(inputs):
+                return None
+            node = Value.apply(_INPUTS, inputs)
+            packed = self.emit("pack", node._inputs)
+            self.matrices[key] = Matrix(
+                inputs, has_bias, node, packed, self.emit("product", (packed,))
+            )
+        self.latest = self.matrices[key]
+        return self.latest
+
+    def admit(self, gradients: dict[Value, Scalar]) -> dict[Value, Scalar]:
+        raise TraceError("the model or the loss calls backward()")
+
+    def backward(self, loss: Scalar, seed: Scalar) -> tuple[list[Symbol], dict[Value, Scalar]]:
+        """The ordinary sweep. Returns each matrix's inputs and δs, and all other gradients."""
+        loss = loss if isinstance(loss, Value) else leaf(loss, CONSTANT)
+        matrices = {matrix.node: (k, matrix) for k, matrix in enumerate(self.matrices.values(), 1)}
+        gradients: dict[Value, Scalar] = {loss: seed} | dict.fromkeys(matrices, 1.0)
+
+        def deltas(matrix: Matrix) -> Symbol:
+            return self.emit("pack", [settled(gradients.get(unit, 0.0)) for unit in matrix.units])
+
+        def inputs_of(node: Value) -> Sequence[Scalar]:
+            if node not in matrices:
+                return node._inputs
+            k, matrix = matrices[node]
+            back = self.emit("product", (deltas(matrix),), (len(matrix.inputs), k, True))
+            return [
+                self.emit("pick", (back,), p) if x._operands or x._epoch < self.epoch else None
+                for p, x in enumerate(node._operands)
+            ]
+
+        sweep(sort_results([loss], since=self.epoch), gradients, inputs_of)
+        return [x for m in self.matrices.values() for x in (m.packed, deltas(m))], gradients
+
+    def network(self, outputs: Sequence[Scalar], *row_sizes: int) -> Network:
+        dimensions = [Dimensions(0, len(self.parameters), True)]
+        for k, matrix in enumerate(self.matrices.values(), 1):
+            dimensions.append(Dimensions(len(matrix.inputs), len(matrix.units), matrix.has_bias))
+            detail = len(matrix.units), k, False  # the units are known only now
+            self.code[matrix.product.index] = "product", (matrix.packed.index,), detail
+        program = self.finish([data_of(output) for output in outputs])
+        return Network(tuple(program.code), tuple(program.outputs), tuple(dimensions), row_sizes)
+
+    def weights(self) -> list[Value]:
+        """Every use of a weight, matrix by matrix. A shared weight is here more than once."""
+        return list(chain(self.parameters, *(matrix.weights for matrix in self.matrices.values())))
+
+
+def trace_network(
+    run: Callable[[NetworkTrace], Network],
+    roots: Sequence[object],
+    is_known: Callable[[Network], bool],
+) -> tuple[Network, NetworkTrace]:
+    """Trace, and leave the attributes of the modules as they were, with no symbols in them."""
+    objects = reachable(*roots)
+    modules = [
+        vars(x) for x in objects if hasattr(type(x), "parameters") and hasattr(x, "__dict__")
+    ]
+    saved = [dict(attributes) for attributes in modules]
+
+    def once() -> tuple[Network, NetworkTrace]:
+        trace = NetworkTrace()
+        with trace.running(objects):
+            return run(trace), trace
+
+    def changed() -> list[tuple[dict[str, Any], dict[str, Any]]]:
+        pairs = zip(modules, saved)
+        return [(a, b) for a, b in pairs if [*map(id, a.values())] != [*map(id, b.values())]]
+
+    try:
+        network, trace = once()
+        if changed() or not is_known(network):  # a known network has been traced twice already
+            again, second = once()
+            if again != network or [*map(id, second.weights())] != [*map(id, trace.weights())]:
+                refuse_change()
+        return network, trace
+    finally:
+        for attributes, before in changed():
+            attributes.clear()
+            attributes.update(before)

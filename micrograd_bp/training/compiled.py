@@ -1,0 +1,159 @@
+"""Training in native code: trace the model, loss and rule; move the weights in and out."""
+
+from collections import deque
+from collections.abc import Sequence
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+
+from micrograd_bp.compiler import TraceError, native
+from micrograd_bp.compiler.kernels import packed
+from micrograd_bp.compiler.networks import cache, steps
+from micrograd_bp.compiler.networks.layout import aligned_zeros
+from micrograd_bp.compiler.networks.tracing import Network, NetworkTrace, trace_network
+from micrograd_bp.compiler.passes import optimise
+from micrograd_bp.compiler.tracing import Trace, reachable
+from micrograd_bp.engine import Value
+from micrograd_bp.engine.guarded import settled
+from micrograd_bp.engine.op import Floats
+from micrograd_bp.engine.value import data_of
+from micrograd_bp.nn.module import as_list
+from micrograd_bp.optim import Optimizer
+from micrograd_bp.training.job import Indices, Job, require_overlap
+
+NANOSECONDS_A_CALL = 4e7
+
+
+class CompiledTrainer:
+    def __init__(self, job: Job) -> None:
+        self.job, optimizer = job, job.optimizer
+        rule = _trace_rule(optimizer)
+        network, trace = trace_network(self.trace, [job.model, job.loss], cache.is_known)
+        weights = trace.weights()
+        homes, trained = _match(weights, optimizer.params)
+        plan = steps.Plan(
+            *rule,
+            batch=min(job.batch_size, steps.MAX_BLOCK + 1),
+            homes=b"" if homes is None else homes.tobytes(),
+            has_frozen=len(weights if homes is None else np.unique(homes)) > len(trained),
+            width=native.host_width(),
+            cores=native.core_count(),
+        )
+        self.kernel = cache.kernel_for(steps.StepKernel, network, plan)
+        layout = self.kernel.layout
+        self.slots, self.steps = layout.slots[trained], optimizer.steps
+        self.weights = layout.spread(np.frombuffer(packed(weights)))
+        self.state = aligned_zeros(layout.size * len(optimizer.state)).reshape(-1, layout.size)
+        for row, numbers in zip(self.state, optimizer.state):
+            row[self.slots] = numbers
+        self.buffers = {name: aligned_zeros(size) for name, size in self.kernel.sizes.items()}
+        self.buffers |= {
+            "parameters": self.weights,
+            "state": self.state,
+            "gradients": aligned_zeros(layout.size),
+            "trainable": layout.spread(1.0, self.slots) if plan.has_frozen else self.weights,
+            "settings": np.append(optimizer.lr, np.zeros(16)),
+        }
+        step_time = self.kernel.nanoseconds * job.batch_size + layout.used / 10 + 30
+        self.steps_per_call = max(1, int(NANOSECONDS_A_CALL / step_time))
+
+    def trace(self, trace: NetworkTrace) -> Network:
+        job = self.job
+        sizes = job.X.shape[1], job.T.shape[1]
+        loss = job.loss(as_list(job.model(trace.row("X", sizes[0]))), trace.row("T", sizes[1]))
+        seed = trace.load("settings", 1) if job.mean and job.batch_size > 1 else 1.0
+        packs, gradients = trace.backward(loss, seed)
+        loss, used = data_of(loss), trace.weights()
+        if _addresses(used) != _addresses(job.optimizer.params):
+            if any(weight._operands for weight in used):
+                raise TraceError("the model uses a Value that was computed before its forward pass")
+            require_overlap(used, job.optimizer.params)
+            known = set(used)
+            for weight in job.optimizer.params:  # momentum moves even a weight without gradient
+                if weight not in known:
+                    trace.parameter(weight)
+        singles = trace.emit("pack", [settled(gradients.get(w, 0.0)) for w in trace.parameters])
+        return trace.network([loss, 0.0, singles, *packs], *sizes)
+
+    def call(self, X: Floats, T: Floats, rows: Indices, bounds: Indices, learns: bool) -> Floats:
+        """Each step's total loss. Other threads run long steps, so that Ctrl-C is heard here."""
+        losses, signals = np.zeros(len(bounds) - 1), np.zeros(steps.STOP + 1, np.int64)
+        order = np.append(rows[bounds[0] : bounds[-1]], np.zeros(steps.MAX_BLOCK, np.int64))
+        arrays = self.buffers | {"X": X, "T": T, "all_order": order, "bounds": bounds - bounds[0]}
+        arrays |= {"losses": losses, "signals": signals}
+        arguments = *(arrays[name] for name in self.kernel.ARRAYS), len(losses), self.steps, learns
+        is_long = len(order) * self.kernel.nanoseconds > 2 * NANOSECONDS_A_CALL
+        native.on_threads(
+            lambda: self.kernel.run(*arguments),
+            self.kernel.parts,
+            cancel=lambda: signals.put(steps.STOP, 1),
+            takes_part=not is_long,
+        )
+        return losses
+
+    def run(self, rows: Indices, bounds: Indices) -> Floats:
+        before, is_finite = self.snapshot(), False
+        try:
+            losses = self.call(self.job.X, self.job.T, rows, bounds, learns=True)
+            self.steps += len(losses)
+            is_finite = bool(
+                np.isfinite(losses).all() and np.isfinite(self.weights[self.slots]).all()
+            )
+        finally:
+            if not is_finite:
+                self.restore(before)
+        if is_finite or len(losses) == 1:
+            return losses[: len(losses) * is_finite]
+        middle = len(losses) // 2  # find the step that diverged, by halves
+        losses = self.run(rows, bounds[: middle + 1])
+        return (
+            losses if len(losses) < middle else np.append(losses, self.run(rows, bounds[middle:]))
+        )
+
+    def evaluate(self, X: Floats, T: Floats) -> float:
+        bounds = np.append(np.arange(0, len(X), self.job.batch_size), len(X))
+        return float(self.call(X, T, np.arange(len(X)), bounds, learns=False).sum() / len(X))
+
+    def snapshot(self) -> Any:
+        return self.weights.copy(), self.state.copy(), self.steps
+
+    def restore(self, snapshot: Any) -> None:
+        self.weights[:], self.state[:], self.steps = snapshot
+
+    def finish(self) -> None:
+        optimizer = self.job.optimizer
+        numbers, state = self.weights[self.slots].tolist(), self.state.take(self.slots, axis=1)
+        optimizer.state, optimizer.steps = state, self.steps
+        # One call into C, which a Ctrl-C cannot cut in half
+        deque(map(setattr, optimizer.params, repeat("_number"), numbers), maxlen=0)
+        optimizer.zero_grad()
+
+
+def _trace_rule(optimizer: Optimizer) -> tuple[tuple[Any, ...], tuple[int, ...]]:
+    if getattr(optimizer.step, "__func__", None) is not Optimizer.step:
+        raise TraceError(
+            f"{type(optimizer).__name__} has its own step(); override update() instead"
+        )
+    trace = Trace()
+    with trace.running(reachable(optimizer)):
+        weight, *state = (trace.load("own", n) for n in range(1 + len(optimizer.state)))
+        gradient, lr, step = (trace.load(name, 0) for name in ("gradient", "lr", "step"))
+        program = optimise(trace.finish(optimizer.update(weight, gradient, state, lr, step)))
+    if trace.parameters or len(program.outputs) != 1 + len(state):
+        raise TraceError("update() must return the weight and its state, and read no Value")
+    return tuple(program.code), tuple(program.outputs)
+
+
+def _addresses(values: Sequence[Value]) -> bytes:
+    """The identities of many Values, five times faster than `id` gives them."""
+    return np.fromiter(values, object, len(values)).tobytes()
+
+
+def _match(uses: list[Value], params: list[Value]) -> tuple[Indices | None, Indices]:
+    """For each use its weight's first use (None if none is shared), and that of each param."""
+    if _addresses(uses) == _addresses(params):
+        return None, np.arange(len(uses))
+    first = dict(zip(reversed(uses), reversed(range(len(uses)))))
+    homes = np.array([first[use] for use in uses], np.int64) if len(first) < len(uses) else None
+    return homes, np.array([first[param] for param in params], np.int64)

@@ -1,0 +1,261 @@
+"""Compiled training against the eager engine."""
+
+import copy
+import os
+import random
+import signal
+import threading
+
+import numpy as np
+import pytest
+
+import micrograd_bp as mg
+from helpers import XOR, close, flat_weights, random_problem
+from micrograd_bp import Value, nn, optim
+from micrograd_bp.compiler import native
+from micrograd_bp.compiler.networks import steps
+
+OPTIMIZERS = [
+    lambda params: optim.SGD(params, 0.1),
+    lambda params: optim.SGD(params, 0.05, momentum=0.8),
+    lambda params: optim.Adam(params, 0.01),
+]
+
+
+@pytest.fixture
+def agree(capsys):
+    def check(model, X, T, make=OPTIMIZERS[1], chosen=slice(None), falls_back=False, **options):
+        results = []
+        for compile in (True, False):
+            each = copy.deepcopy(model)
+            optimizer = make(each.parameters()[chosen])
+            history = mg.fit(
+                each, X, T, optimizer=optimizer, seed=0, compile=compile, **{"epochs": 2} | options
+            )
+            results.append([flat_weights(each), history.loss, history.validation_loss])
+        for compiled, eager in zip(*results):
+            close(compiled, eager, 1e-10)
+        assert not np.allclose(results[0][0], flat_weights(model))
+        said = capsys.readouterr().err
+        assert len(said.splitlines()) == falls_back
+        if not falls_back:
+            close(model.predict(X), model.predict(X, compile=False))
+        return said
+
+    return check
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_networks(seed, width, agree):
+    rng = random.Random(seed * 10 + width)
+    output, loss = [
+        (None, "squared_error"),
+        ("softmax", "squared_error"),
+        ("softmax", "cross_entropy"),
+        ("sigmoid", "binary_cross_entropy"),
+    ][seed % 4]
+    sizes = [rng.choice([1, 2, 3, 8, 9, 17, 35]) for _ in range(rng.randint(1, 3))]
+    sizes.append(rng.choice([2, 3, 11] if output else [1, 4]))
+    activation = rng.choice(["sigmoid", "tanh", "relu", mg.softplus])
+    model, X, T = random_problem(seed, sizes, rows=13, activation=activation, output=output)
+    for weight in model.parameters():
+        weight.data /= 4
+    options = {"batch_size": rng.choice([1, 4, 10, None]), "reduction": rng.choice(["mean", "sum"])}
+    agree(model, X, T, OPTIMIZERS[seed % 3], loss=loss, validation=(X[:7], T[:7]), **options)
+
+
+@pytest.mark.parametrize("batch_size", [50, 140, None])
+@pytest.mark.parametrize("cores", [1, 3])
+def test_large_batches_and_threads(batch_size, cores, agree, monkeypatch):
+    monkeypatch.setattr(native, "core_count", lambda: cores)
+    monkeypatch.setattr(steps, "NANOSECONDS_A_THREAD", 1)
+    agree(*random_problem(0, [19, 5, 2], rows=301), batch_size=batch_size, epochs=1)
+
+
+class Skip(nn.Module):
+    def __init__(self):
+        self.inner, self.outer = nn.Layer(3, 3, "tanh", seed=0), nn.Layer(6, 2, seed=1)
+        self.gain, self.unused = Value(0.5), Value(1.0)
+
+    def forward(self, x):
+        hidden = [self.gain * h + v for h, v in zip(self.inner(x), x)]
+        self.last_hidden = hidden
+        return self.outer(hidden + x)
+
+
+class Shared(Skip):
+    def forward(self, x):
+        hidden = self.inner(self.inner(x))
+        tied = [mg.dot(hidden, [n.w[p] for n in self.inner.neurons], 0.1) for p in range(3)]
+        return self.outer(tied + hidden)
+
+
+class ByHand(nn.Module):
+    def __init__(self):
+        self.W = np.array([[Value(w) for w in row] for row in np.arange(6).reshape(2, 3) / 9])
+
+    def __call__(self, x):
+        return mg.sigmoid(self.W @ np.array(x))
+
+
+class Slope(Skip):
+    def forward(self, x):
+        return [
+            mg.grad(lambda u: self.inner([u, *x[1:]])[0])(x[0]),
+            self.inner(x)[1].detach() * self.gain,
+        ]
+
+
+@pytest.mark.parametrize("kind", [Skip, Shared, ByHand, Slope])
+@pytest.mark.parametrize("batch_size", [1, 4])
+def test_custom_modules(kind, batch_size, agree):
+    agree(kind(), *random_problem(0, [3, 2], rows=9)[1:], OPTIMIZERS[2], batch_size=batch_size)
+
+
+def test_frozen_weights_and_no_biases(agree):
+    model, X, T = random_problem(0, [3, 4, 2])
+    agree(model, X, T, chosen=slice(5, None, 2))
+    agree(nn.MLP.from_weights(model.to_weights()[0]), X, T)
+
+
+def test_a_penalty_on_the_weights(capsys):
+    def penalised(compile):
+        model, X, T = random_problem(0, [3, 9, 2], rows=7)
+        weights = model.parameters()
+
+        def loss(outputs, targets):
+            return nn.squared_error(outputs, targets) + 0.01 * sum(w * w for w in weights)
+
+        mg.fit(model, X, T, loss, epochs=3, batch_size=3, seed=0, compile=compile)
+        return flat_weights(model)
+
+    close(penalised(True), penalised(False))
+    assert not capsys.readouterr().err
+
+
+class Branching(Skip):
+    def forward(self, x):
+        return super().forward(x if x[0] > 0 else [-v for v in x])
+
+
+class Dropout(Skip):
+    def __init__(self):
+        super().__init__()
+        self.rng = np.random.default_rng(0)
+
+    def forward(self, x):
+        return super().forward([v * (self.rng.random() < 2) for v in x])
+
+
+class Remembering(Skip):
+    def forward(self, x):
+        outputs = super().forward([x[0] + getattr(self, "memory", 0), *x[1:]])
+        self.memory = x[1]
+        return outputs
+
+
+class Clipped(optim.SGD):
+    def step(self):
+        for param in self.params:
+            param.data -= 0.1 * np.sign(param.grad)
+
+
+def test_what_cannot_be_traced_trains_eagerly_and_says_why(agree):
+    _, X, T = random_problem(0, [3, 2])
+    assert "branches" in agree(Branching(), X, T, falls_back=True)
+    assert "random" in agree(Dropout(), X, T, falls_back=True)
+    assert agree(Remembering(), X, T, falls_back=True)
+    assert "own step" in agree(Skip(), X, T, lambda params: Clipped(params, 1), falls_back=True)
+    assert Branching().predict(X).tolist() == Branching().predict(X, compile=False).tolist()
+
+
+def test_state_carries_over_and_changes_take_effect():
+    def story(engines):
+        model, X, T = random_problem(0, [3, 4, 2], rows=6)
+        optimizer, scale = optim.Adam(model.parameters(), 0.1), 1.0
+
+        def loss(outputs, targets):
+            return scale * nn.squared_error(outputs, targets)
+
+        for stage, compile in enumerate(engines):
+            mg.fit(model, X, T, loss, optimizer, 2, batch_size=4, seed=stage, compile=compile)
+            optimizer.lr /= 2
+            model.parameters()[0].data = stage
+            scale, model.activation = 1 + stage // 2, ["tanh", "relu"][stage % 2]
+        return [*flat_weights(model), *optimizer.state.ravel(), optimizer.steps]
+
+    close(story([True, True, False, True, True]), story([False] * 5))
+
+
+def test_a_second_call_does_not_compile(monkeypatch):
+    model = nn.MLP(2, [5, 1], seed=0)
+    optimizer = optim.SGD(model.parameters(), 1.0)
+    mg.fit(model, *XOR, optimizer=optimizer)
+    before = model.predict(XOR[0])
+    monkeypatch.setattr(native, "compile_entry", None)
+    optimizer.lr = 0.3
+    mg.fit(model, *XOR, optimizer=optimizer)
+    assert model.predict(XOR[0][:1]) != before[0]
+
+
+def test_the_code_does_not_grow_with_the_weights(monkeypatch):
+    lengths, compile_entry = [], native.compile_entry
+    monkeypatch.setattr(
+        native, "compile_entry", lambda fn: lengths.append(fn.module.length) or compile_entry(fn)
+    )
+    for n in (64, 256):
+        mg.fit(nn.MLP(n, [n, 2], seed=0), np.ones((4, n)), [0, 1, 0, 1], epochs=1)
+    assert lengths[1] < 1.2 * lengths[0]
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_divergence_names_the_epoch_and_keeps_the_last_finite_weights():
+    results = []
+    for compile in (True, False):
+        model, X, T = random_problem(0, [2, 1], rows=5, output="linear")
+        optimizer = optim.SGD(model.parameters(), 50)
+        with pytest.raises(FloatingPointError, match=r"epoch \d+.*lower learning rate") as caught:
+            mg.fit(model, X, T, optimizer=optimizer, batch_size=2, seed=0, compile=compile)
+        results.append((str(caught.value), optimizer.steps, flat_weights(model)))
+    assert results[0][:2] == results[1][:2] and np.isfinite(results[0][2]).all()
+    close(results[0][2], results[1][2], 1e-9)
+
+
+def test_outputs_that_are_not_probabilities_are_refused():
+    model = nn.MLP.from_weights([[[2.0], [2.0]]], output="linear")
+    with pytest.raises(ValueError, match=r"output in \[0, 1\]"):
+        mg.fit(model, *XOR, nn.binary_cross_entropy)
+
+
+@pytest.mark.parametrize("batch_size", [1, None])
+def test_ctrl_c_leaves_a_whole_model(batch_size):
+    model, X, T = random_problem(0, [30, 40, 2], rows=2000)
+    twin = copy.deepcopy(model)
+    optimizer = optim.SGD(model.parameters(), 0.01)
+    options = {"batch_size": batch_size, "shuffle": False}
+    mg.fit(model, X, T, optimizer=optimizer, epochs=1, **options)
+    threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        mg.fit(model, X, T, optimizer=optimizer, epochs=10**9, **options)
+    epochs, rest = divmod(optimizer.steps, len(X) // (batch_size or len(X)))
+    for rows, count in ((len(X), epochs), (rest, 1)):
+        if rows:
+            mg.fit(
+                twin,
+                X[:rows],
+                T[:rows],
+                optimizer=optim.SGD(twin.parameters(), 0.01),
+                epochs=count,
+                **options,
+            )
+    assert flat_weights(model).tolist() == flat_weights(twin).tolist()
+
+
+def test_predict_on_any_number_of_rows(width):
+    model, X, _ = random_problem(0, [3, 9, 2], rows=20_001)
+    expected = mg.delta_rule.backprop(*model.to_weights(), X, np.zeros((len(X), 2))).outputs[-1]
+    for rows in (0, 1, 61, len(X)):
+        close(model.predict(X[:rows]), expected[:rows])
+    X[20_000, 2] = np.inf
+    with pytest.raises(ValueError, match="inf at row 20000, column 2"):
+        model.predict(X)
