@@ -49,9 +49,7 @@ def arrays(model):
 
 
 def training(s):
-    model, X, T = problem(
-        s, 6400 // s.batch * s.batch if s.sizes[0] * s.batch < 200 or s.batch > 1 else 500
-    )
+    model, X, T = problem(s, 6400 if s.batch == 1 and s.sizes[0] < 10 else 400 * s.batch)
     params, steps = arrays(model), len(X) // s.batch
     optimizer = (mg.optim.Adam if s.adam else mg.optim.SGD)(model.parameters(), LR)
     loss = "cross_entropy" if s.output == "softmax" else "squared_error"

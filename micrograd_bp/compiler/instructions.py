@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from micrograd_bp.compiler import vector_math
+from micrograd_bp.compiler import native, vector_math
 from micrograd_bp.compiler.ir import Program
 from micrograd_bp.compiler.llvm import Function, literal, vector
 
@@ -39,6 +39,13 @@ def compute(fn: Function, op: str, operands: Sequence[str], width: int) -> str:
         bits = [fn.let(f"bitcast {kind} {x} to {integers}") for x in operands]
         result = fn.let(f"{_BITWISE[op]} {integers} {', '.join([*bits, 'splat (i64 52)'][:2])}")
         return fn.let(f"bitcast {integers} {result} to {kind}")
+    if op == "scale":  # x·2ᵏ, which AVX-512 has an instruction for
+        if width != 8 or not native.has_avx512():
+            return evaluate(fn, vector_math.program(op), lambda _, i: operands[i], width)[0]
+        rest = (kind, "poison"), ("i8", -1), ("i32", 4)
+        return fn.call(
+            kind, "llvm.x86.avx512.mask.scalef.pd.512", *((kind, x) for x in operands), *rest
+        )
     if width == 1 or op not in vector_math.FUNCTIONS:
         return _lane_by_lane(fn, op, operands, width)
     if len(fn.module.functions) < 8 and len(fn.lines) < _INLINE_BELOW:

@@ -2,8 +2,10 @@
 
 import ctypes
 import os
+import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -24,10 +26,17 @@ def _llvm() -> Any:
 
 
 @cache
+def _features() -> Any:
+    return _llvm().get_host_cpu_features()
+
+
+def has_avx512() -> bool:
+    return bool(_features().get("avx512f"))
+
+
 def host_width() -> int:
     """Doubles in a vector register."""
-    features = _llvm().get_host_cpu_features()
-    return 8 if features.get("avx512f") else 4 if features.get("avx") else 2
+    return 8 if has_avx512() else 4 if _features().get("avx") else 2
 
 
 def core_count() -> int:
@@ -59,7 +68,7 @@ def compile_entry(fn: Function, in_haste: bool = False) -> Callable[..., None]:
     llvm, text = _llvm(), str(fn.module)
     machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
         cpu=llvm.get_host_cpu_name(),
-        features=llvm.get_host_cpu_features().flatten(),
+        features=_features().flatten(),
         opt=0 if in_haste else 1,
         jit=True,
     )
@@ -100,6 +109,33 @@ def on_threads(
         except BaseException:
             cancel()
             raise
+
+
+class Crew:
+    """Whether threads that wait for each other pay. That depends on where the system puts them:
+    on cores that share no cache, two can be slower than one. So keep timing both ways."""
+
+    def __init__(self, most: int) -> None:
+        self.most, self.calls = most, 0
+        self.seconds = {most: 0.0, 1: 0.0}  # for a unit of work
+
+    @contextmanager
+    def threads(self, units: int, nanoseconds: float) -> Iterator[int]:
+        if units * nanoseconds < 2e6:  # too short to time
+            yield (
+                self.most
+                if units * nanoseconds > 3e5 and self.seconds[self.most] <= self.seconds[1]
+                else 1
+            )
+            return
+        best, *others = sorted(self.seconds, key=self.seconds.__getitem__)
+        fast, slow = self.seconds[best], max(self.seconds.values())
+        self.calls += 1
+        is_trial = others and self.calls * fast > 40 * (slow - fast) + 4 * fast  # costs 2.5%
+        self.calls *= not is_trial
+        count, start = others[0] if is_trial else best, time.perf_counter()
+        yield count
+        self.seconds[count] = (time.perf_counter() - start) / units
 
 
 def over_rows(

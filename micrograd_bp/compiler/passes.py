@@ -4,6 +4,7 @@ import math
 import operator
 from collections.abc import Callable
 
+from micrograd_bp.compiler.expansion import expand
 from micrograd_bp.compiler.ir import Instruction, Program
 from micrograd_bp.engine import OPS
 from micrograd_bp.engine.op import quietly
@@ -20,7 +21,7 @@ _CONDITIONS: dict[str, Callable[..., bool]] = {
 
 
 def optimise(program: Program) -> Program:
-    return prune(simplify(program))
+    return prune(simplify(expand(program)))
 
 
 def simplify(program: Program) -> Program:
@@ -51,10 +52,10 @@ class _Simplifier:
         self.constants: dict[int, float] = {}
 
     def add(self, op: str, operands: tuple[int, ...], detail: object = None) -> int:
-        if op in _COMMUTATIVE and operands[0] > operands[1]:
-            operands = operands[::-1]
         instruction = op, operands, detail
         index = self.known.get(instruction)
+        if index is None and op in _COMMUTATIVE:  # sorting operands would make like code unlike
+            index = self.known.get((op, operands[::-1], None))
         if index is None:
             index = self.shortcut(op, operands)
             if index is None:

@@ -1,7 +1,7 @@
 """A schedule's segments as LLVM text."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, partial
 from typing import TypeAlias
 
@@ -34,8 +34,14 @@ class SegmentWriter:
     def row(self, fn: Function, row: Int) -> Row:
         return partial(self.row_start, fn, row)
 
-    def write_all(self, fn: Function, first: Int, last: Int) -> None:
-        for segment in self.schedule.segments:
+    def has_work(self, segment: Segment) -> bool:
+        op, operands, _ = self.code[segment.groups[0][0]]
+        return op != "pack" or bool(operands and not self.schedule.run_of(operands))
+
+    def write_all(
+        self, fn: Function, first: Int, last: Int, segments: Iterable[Segment] | None = None
+    ) -> None:
+        for segment in self.schedule.segments if segments is None else segments:
             rows = (first, last) if segment.buffer == "scratch" else (0, 1)
             if self.is_long and rows != (0, 1):
                 self.write(
@@ -47,7 +53,7 @@ class SegmentWriter:
     def write(self, fn: Function, segment: Segment, first: Int, last: Int) -> None:
         leader = segment.groups[0][0]
         op, operands, _ = self.code[leader]
-        if op == "pack" and self.schedule.run_of(operands):
+        if not self.has_work(segment):
             return
         with fn.loop(first, last) as rows:
             row = self.row(fn, rows.index)

@@ -22,11 +22,12 @@ class Builder:
     def __init__(self) -> None:
         self.code: list[Instruction] = []
         self.constants: dict[str, int] = {}
-        self.is_open = True
+        self.size, self.is_open = 0, True
 
     def emit(self, op: str, operands: Sequence[Scalar] = (), detail: Any = None) -> "Symbol":
         self.code.append((op, tuple(map(self.number, operands)), detail))
-        if len(self.code) > MAX_INSTRUCTIONS:
+        self.size += 1 + len(operands) // 4  # a long dot product will be many instructions
+        if self.size > MAX_INSTRUCTIONS:
             refuse_size()
         return Symbol(self, len(self.code) - 1)
 
@@ -141,10 +142,8 @@ class Symbol(Traced):
     def apply(op: Op, operands: Sequence[Scalar]) -> Scalar:
         if ops.OPS.get(op.name) is not op and op is not ops.fixed_power:
             return op.forward(*operands)  # a primitive, which is made of other ops
-        if op.name in _EXPANSIONS:
-            return _EXPANSIONS[op.name](
-                *(x if type(x) is Symbol else as_number(x) for x in operands)
-            )
+        if op.name == "pow":
+            return _power(*(x if type(x) is Symbol else as_number(x) for x in operands))
         return emit(op.name, *operands)
 
 
@@ -158,20 +157,6 @@ def fma(a: Scalar, b: Scalar, c: Scalar) -> Scalar:
     return emit("fma", a, b, c) if Symbol in (type(a), type(b), type(c)) else a * b + c
 
 
-def _sigmoid(x: Symbol) -> Scalar:
-    small = ops.exp(-abs(x))  # shared with σ(−x), as is the division
-    large = 1.0 / (1.0 + small)
-    return ops.where(x >= 0.0, large, small * large)
-
-
-def _dot(*terms: Scalar) -> Scalar:
-    n = len(terms) // 2
-    total = terms[0] * terms[n]
-    for x, y in zip(terms[1:n], terms[n + 1 :]):
-        total = fma(x, y, total)
-    return total + terms[-1] if len(terms) % 2 else total
-
-
 def _power(x: Scalar, p: Scalar) -> Scalar:
     if type(p) is not float or p not in (-3, -2, -1, -0.5, 0, 0.5, 1, 2, 3, 4):
         return emit("pow", x, p)
@@ -179,18 +164,3 @@ def _power(x: Scalar, p: Scalar) -> Scalar:
         root = ops.where(x == -math.inf, math.inf, abs(ops.sqrt(x)))  # as C's pow has it
         return root if p > 0 else 1.0 / root
     return math.prod([x if p > 0 else 1.0 / x] * int(abs(p)), start=1.0)
-
-
-# Ops that are neither one machine instruction nor a function of the C library
-_EXPANSIONS: dict[str, Callable[..., Scalar]] = {
-    "identity": lambda x: x,
-    "pow": _power,
-    "dot": _dot,
-    "sigmoid": _sigmoid,
-    "softplus": lambda x: ops.relu(x) + ops.log1p(ops.exp(-abs(x))),
-    "softmax": ops.softmax_share.forward,
-    "sign": lambda x: ops.where(x > 0.0, 1.0, ops.where(x < 0.0, -1.0, x)),
-    "relu": lambda x: ops.where(x <= 0.0, 0.0, x),
-    "maximum": lambda a, b: ops.where((a >= b) | (a != a), a, b),
-    "minimum": lambda a, b: ops.where((a <= b) | (a != a), a, b),
-}

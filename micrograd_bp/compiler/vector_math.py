@@ -53,14 +53,22 @@ def _two_to(k: Symbol) -> Symbol:
 
 
 def _expm1_near_zero(r: Symbol) -> Scalar:
-    return fma(r * r, _polynomial(r, [1 / math.factorial(n) for n in range(2, 14)]), r)
+    """For |r| < 0.35. Chebyshev's economisation saves two terms of the Taylor series."""
+    tail = np.polynomial.Polynomial([1 / math.factorial(n) for n in range(2, 16)])
+    series = tail.convert(domain=[-0.35, 0.35], kind=np.polynomial.Chebyshev)
+    dropped = (series - series.cutdeg(9)).convert(kind=np.polynomial.Polynomial)
+    return fma(r * r, _polynomial(r, (tail - dropped).coef[:10].tolist()), r)
 
 
 def _exp(x: Symbol) -> Scalar:
-    k, r = _reduce(x, _LN2, 2)
+    x = where(x < -746.0, -746.0, x)
+    k, r = _reduce(where(x > 710.0, 710.0, x), _LN2, 2)
+    return emit("scale", 1.0 + _expm1_near_zero(r), k)
+
+
+def _scale(x: Symbol, k: Symbol) -> Scalar:
     half = fma(k, 0.5, _ROUNDER) - _ROUNDER  # two factors, since 2ᵏ itself may not be a double
-    result = fma(_expm1_near_zero(r), _two_to(half), _two_to(half)) * _two_to(k - half)
-    return where(x < -746.0, 0.0, where(x > 710.0, math.inf, result))
+    return x * _two_to(half) * _two_to(k - half)
 
 
 def _tanh(x: Symbol) -> Scalar:
@@ -128,5 +136,6 @@ FUNCTIONS: dict[str, Callable[[Symbol], Scalar]] = {
 @cache
 def program(name: str) -> Program:
     builder = Builder()
-    result = FUNCTIONS[name](builder.load("x", 0))
+    x, y = builder.load("operands", 0), builder.load("operands", 1)
+    result = _scale(x, y) if name == "scale" else FUNCTIONS[name](x)
     return optimise(builder.finish(result if isinstance(result, tuple) else [result]))

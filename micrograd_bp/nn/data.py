@@ -48,7 +48,8 @@ def as_targets(T: Any, n_rows: int, n_outputs: int, name: str = "T") -> Floats:
 
 
 def require_finite(rows: Floats, name: str) -> Floats:
-    if not np.isfinite(rows).all():
+    # One quick pass clears most data; a sum that merely overflows gets the closer look.
+    if not np.isfinite(np.einsum("ij->", rows)) and not np.isfinite(rows).all():
         row, column = np.argwhere(~np.isfinite(rows))[0]
         shown = "NaN" if np.isnan(rows[row, column]) else rows[row, column]
         raise ValueError(f"{name} has {shown} at row {row}, column {column}")

@@ -1,7 +1,7 @@
 """`Module`: anything with parameters and a forward pass."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -52,6 +52,10 @@ class Module:
         search(vars(self).values())
         return list(found)
 
+    def _blueprint(self) -> tuple[Hashable, list[Value]] | None:
+        """All that the forward pass depends on, and the weights; None if only a trace can tell."""
+        return None
+
     def zero_grad(self) -> None:
         for weight in self.parameters():
             weight.grad = NO_GRADIENT
@@ -73,7 +77,7 @@ class Module:
         from micrograd_bp.compiler.networks.predicting import predict
 
         try:
-            outputs, is_finite = predict(forward, rows)
+            outputs, is_finite = predict(forward, rows, self._blueprint())
         except UNTRACEABLE as error:
             outputs, is_finite = eagerly(rows), True  # a real fault is raised again here
             say_why_eager("predict", error)

@@ -5,7 +5,7 @@ unit 3, and that unit has bias `b2[3]`, net input `net2[3]` and output `o2[3]`.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -255,8 +255,36 @@ class MLP(Module):
             x = layer(x)
         return x
 
+    def _blueprint(self) -> tuple[Hashable, list[Value]] | None:
+        key: list[Hashable] = [
+            MLP.forward,
+            Layer.forward,
+            Neuron.forward,
+            Neuron.net,
+            Neuron.activate,
+        ]
+        weights: list[Value] = []
+        if not _is_stock(self, MLP):
+            return None
+        for layer in self.layers:
+            if not _is_stock(layer, Layer):
+                return None
+            key.append(layer._softmax)
+            for neuron in layer.neurons:
+                if not _is_stock(neuron, Neuron) or type(neuron.activation) is not str:
+                    return None
+                key.append((neuron.activation, len(neuron.w), neuron.b is None))
+                weights += neuron.w
+                if neuron.b is not None:
+                    weights.append(neuron.b)
+        return tuple(key), weights
+
     def __repr__(self) -> str:
         return f"MLP of [{', '.join(map(repr, self.layers))}]"
+
+
+def _is_stock(part: Module, kind: type) -> bool:
+    return type(part) is kind and vars(part).keys().isdisjoint(("forward", "net", "activate"))
 
 
 def _set_biases(layer: Layer, biases: Any, name: str) -> None:

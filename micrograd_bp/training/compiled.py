@@ -22,7 +22,8 @@ from micrograd_bp.nn.module import as_list
 from micrograd_bp.optim import Optimizer
 from micrograd_bp.training.job import Indices, Job, require_overlap
 
-NANOSECONDS_A_CALL = 4e7
+NANOSECONDS_A_CALL = 1.5e7
+ROWS_A_CALL = 2**18
 
 
 class CompiledTrainer:
@@ -31,7 +32,11 @@ class CompiledTrainer:
         rule = _trace_rule(optimizer)
         network, trace = trace_network(self.trace, [job.model, job.loss], cache.is_known)
         weights = trace.weights()
-        homes, trained = _match(weights, optimizer.params)
+        homes, trained = (
+            (None, np.arange(len(weights)))
+            if self.is_in_order
+            else _match(weights, optimizer.params)
+        )
         plan = steps.Plan(
             *rule,
             batch=min(job.batch_size, steps.MAX_BLOCK + 1),
@@ -56,7 +61,9 @@ class CompiledTrainer:
             "settings": np.append(optimizer.lr, np.zeros(16)),
         }
         step_time = self.kernel.nanoseconds * job.batch_size + layout.used / 10 + 30
-        self.steps_per_call = max(1, int(NANOSECONDS_A_CALL / step_time))
+        self.steps_per_call = max(
+            1, min(int(NANOSECONDS_A_CALL / step_time), ROWS_A_CALL // job.batch_size)
+        )
 
     def trace(self, trace: NetworkTrace) -> Network:
         job = self.job
@@ -65,7 +72,8 @@ class CompiledTrainer:
         seed = trace.load("settings", 1) if job.mean and job.batch_size > 1 else 1.0
         packs, gradients = trace.backward(loss, seed)
         loss, used = data_of(loss), trace.weights()
-        if _addresses(used) != _addresses(job.optimizer.params):
+        self.is_in_order = _addresses(used) == _addresses(job.optimizer.params)  # as in an MLP
+        if not self.is_in_order:
             if any(weight._operands for weight in used):
                 raise TraceError("the model uses a Value that was computed before its forward pass")
             require_overlap(used, job.optimizer.params)
@@ -78,18 +86,21 @@ class CompiledTrainer:
 
     def call(self, X: Floats, T: Floats, rows: Indices, bounds: Indices, learns: bool) -> Floats:
         """Each step's total loss. Other threads run long steps, so that Ctrl-C is heard here."""
-        losses, signals = np.zeros(len(bounds) - 1), np.zeros(steps.STOP + 1, np.int64)
-        order = np.append(rows[bounds[0] : bounds[-1]], np.zeros(steps.MAX_BLOCK, np.int64))
-        arrays = self.buffers | {"X": X, "T": T, "all_order": order, "bounds": bounds - bounds[0]}
+        losses, signals = (
+            np.zeros(len(bounds) - 1),
+            np.zeros(steps.FIRST_PART + steps.LINE * self.kernel.parts, np.int64),
+        )
+        arrays = self.buffers | {"X": X, "T": T, "all_order": rows, "bounds": bounds}
         arrays |= {"losses": losses, "signals": signals}
         arguments = *(arrays[name] for name in self.kernel.ARRAYS), len(losses), self.steps, learns
-        is_long = len(order) * self.kernel.nanoseconds > 2 * NANOSECONDS_A_CALL
-        native.on_threads(
-            lambda: self.kernel.run(*arguments),
-            self.kernel.parts,
-            cancel=lambda: signals.put(steps.STOP, 1),
-            takes_part=not is_long,
-        )
+        count, each = int(bounds[-1] - bounds[0]), self.kernel.nanoseconds
+        with self.kernel.crew.threads(count, each) as threads:
+            native.on_threads(
+                lambda: self.kernel.run(*arguments),
+                threads,
+                cancel=lambda: signals.put(steps.STOP, 1),
+                takes_part=count * each < 4 * NANOSECONDS_A_CALL,
+            )
         return losses
 
     def run(self, rows: Indices, bounds: Indices) -> Floats:
@@ -152,8 +163,6 @@ def _addresses(values: Sequence[Value]) -> bytes:
 
 def _match(uses: list[Value], params: list[Value]) -> tuple[Indices | None, Indices]:
     """For each use its weight's first use (None if none is shared), and that of each param."""
-    if _addresses(uses) == _addresses(params):
-        return None, np.arange(len(uses))
     first = dict(zip(reversed(uses), reversed(range(len(uses)))))
     homes = np.array([first[use] for use in uses], np.int64) if len(first) < len(uses) else None
     return homes, np.array([first[param] for param in params], np.int64)

@@ -123,14 +123,15 @@ def _train(
             if len(losses[-1]) < len(part) - 1:
                 break
             report(len(history.loss) + part[-1] / n, losses[-1][-1] / (part[-1] - part[-2]))
-        return np.concatenate(losses)
+        return losses[0] if len(losses) == 1 else np.concatenate(losses)
 
     # Short epochs run many to a call: coming back to Python costs more than they do.
-    together = 1 if held_out else max(1, trainer.steps_per_call // steps)
+    together = 1 if held_out else max(1, min(epochs, trainer.steps_per_call // steps))
+    in_order = np.tile(np.arange(n), (together, 1))
+    all_bounds = np.append(np.add.outer(np.arange(together) * n, starts), together * n)
     while (count := min(together, epochs - len(history.loss))) > 0:
-        orders = np.tile(np.arange(n), (count, 1))
-        rows = (rng.permuted(orders, axis=1, out=orders) if rng else orders).ravel()
-        bounds = np.append(np.add.outer(np.arange(count) * n, starts), count * n)
+        rows = (rng.permuted(in_order[:count], axis=1) if rng else in_order).ravel()
+        bounds = all_bounds[: count * steps + 1]
         before = trainer.snapshot() if count > 1 else None
         losses = run(rows, bounds)
         means = losses[: len(losses) // steps * steps].reshape(-1, steps).sum(axis=1) / n

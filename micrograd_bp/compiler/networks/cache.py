@@ -1,4 +1,4 @@
-"""Kernels by what they compute. A model is traced at every call, so none is ever stale."""
+"""Kernels by what they compute. Each call finds that out anew, so none is ever stale."""
 
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
@@ -7,17 +7,26 @@ from micrograd_bp.compiler.networks.tracing import Network
 
 MAX_KERNELS = 32
 Kernel = TypeVar("Kernel")
-_kernels: dict[tuple[Network, Hashable], Any] = {}
+_kernels: dict[Any, Any] = {}
 
 
 def is_known(network: Network) -> bool:
-    return any(known == network for known, _ in list(_kernels))
+    return any(key[0] == network for key in list(_kernels))
+
+
+def recall(key: Hashable) -> Any:
+    return _kernels.get(key)
+
+
+def remember(key: Hashable, kernel: object) -> None:
+    _kernels[key] = kernel
+    for oldest in list(_kernels)[:-MAX_KERNELS]:
+        _kernels.pop(oldest, None)
 
 
 def kernel_for(build: Callable[..., Kernel], network: Network, *settings: Hashable) -> Kernel:
-    key = network, (build, settings)
-    kernel: Kernel = _kernels.pop(key, None) or build(network, *settings)
-    _kernels[key] = kernel  # now the newest
-    for oldest in list(_kernels)[:-MAX_KERNELS]:
-        _kernels.pop(oldest, None)
+    key = network, build, settings
+    kernel: Kernel | None = recall(key)
+    if kernel is None:
+        remember(key, kernel := build(network, *settings))
     return kernel

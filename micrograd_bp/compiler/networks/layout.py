@@ -1,18 +1,20 @@
 """Where a network's weights live, and the code for its passes over a block of rows."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
+from micrograd_bp.compiler import vector_math
 from micrograd_bp.compiler.ir import Program
 from micrograd_bp.compiler.llvm import Function, Int
 from micrograd_bp.compiler.networks.tiles import Product, write_product, write_transpose
 from micrograd_bp.compiler.networks.tracing import Dimensions, Network
 from micrograd_bp.compiler.passes import optimise
 from micrograd_bp.compiler.schedule import Place, Schedule, Segment, round_up
-from micrograd_bp.compiler.segments import SegmentWriter
+from micrograd_bp.compiler.segments import Row, SegmentWriter
 from micrograd_bp.engine.op import Floats
 
 
@@ -81,10 +83,16 @@ class NetworkWriter(SegmentWriter):
 
     def write(self, fn: Function, segment: Segment, first: Int, last: Int) -> None:
         leader = segment.groups[0][0]
-        op, operands, detail = self.code[leader]
+        op = self.code[leader][0]
+        is_slow = any(self.code[group[0]][0] in vector_math.FUNCTIONS for group in segment.groups)
+        if is_slow and (segment.lanes, segment.buffer) == (1, "scratch") and self.usual_rows > 2:
+            return _AcrossRows(self).write(fn, segment, first, last)
         if op != "product":
             return super().write(fn, segment, first, last)
-        (columns, k, is_back), width = detail, self.width
+        write_product(fn, self.product(fn, leader, first, last), self.width)
+
+    def product(self, fn: Function, instruction: int, first: Int, last: Int) -> Product:
+        (_, operands, (columns, k, is_back)), width = self.code[instruction], self.width
         matrix, stride = self.layout.matrices[k], self.layout.strides[k]
         weights, depth = fn.at("%parameters", self.layout.offsets[k]), matrix.inputs
         biases = fn.at(weights, depth * stride) if matrix.has_bias and not is_back else None
@@ -92,13 +100,13 @@ class NetworkWriter(SegmentWriter):
             across = stride_for(matrix.inputs, width)
             write_transpose(fn, weights, stride, depth, matrix.units, "%transposed", across, width)
             weights, depth, stride = "%transposed", matrix.units, across
-        source, target = (self.vector_at(fn, self.places[i]) for i in (operands[0], leader))
+        source, target = (self.vector_at(fn, self.places[i]) for i in (operands[0], instruction))
 
         def left(i: Int, height: int) -> Callable[[Int], list[str]]:
             rows = [source(fn.add(i, n)) for n in range(height)]
             return lambda k: [fn.load(fn.at(row, k)) for row in rows]
 
-        product = Product(
+        return Product(
             rows=(first, last),
             usual_rows=self.usual_rows,
             columns=columns,
@@ -108,7 +116,6 @@ class NetworkWriter(SegmentWriter):
             finish=lambda i, j, total: fn.store(total, fn.at(target(i), j), width),
             start=biases,
         )
-        write_product(fn, product, width)
 
     @property
     def nanoseconds(self) -> float:
@@ -117,3 +124,25 @@ class NetworkWriter(SegmentWriter):
         products = weights / self.width * (0.4 if "T" in self.buffers else 0.15)
         work = sum(len(s.groups) * -(-s.lanes // self.width) for s in self.schedule.segments)
         return products + 0.5 * work + 1
+
+
+class _AcrossRows(SegmentWriter):
+    """A lone unit's sigmoid has no neighbours to share a vector with, but the other rows have."""
+
+    def __init__(self, writer: NetworkWriter) -> None:
+        super().__init__(writer.schedule, writer.buffers, writer.strides)
+        self.writer, self.lanes_per_number = writer, writer.width
+
+    def write(self, fn: Function, segment: Segment, first: Int, last: Int) -> None:
+        with fn.loop(first, last, self.width) as loop:
+            final = fn.add(last, -1)  # spare lanes repeat this row
+            rows = [fn.smaller(fn.add(loop.index, k), final) for k in range(self.width)]
+            self.rows = [cache(self.writer.row(fn, row)) for row in rows]
+            self.straight(fn, self.rows[0], [i for (i,) in segment.groups])
+
+    def load(self, fn: Function, row: Row, place: Place) -> str:
+        return fn.join([self.writer.load(fn, each, place) for each in self.rows])
+
+    def store(self, fn: Function, row: Row, name: str, place: Place) -> None:
+        for each, number in zip(self.rows, fn.split(name, self.width)):
+            self.writer.store(fn, each, number, place)

@@ -1,7 +1,7 @@
 """A model's forward pass over many rows."""
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -12,38 +12,49 @@ from micrograd_bp.compiler.llvm import Function, Int, literal, vector
 from micrograd_bp.compiler.networks import cache
 from micrograd_bp.compiler.networks.layout import Layout, NetworkWriter
 from micrograd_bp.compiler.networks.tracing import Network, NetworkTrace, trace_network
+from micrograd_bp.engine import Value
 from micrograd_bp.engine.op import Floats
 
 BLOCK = 60  # rows; most tile heights divide it
+# A key that says all that a model computes, and its weights: with that, a trace can be skipped.
+Blueprint: TypeAlias = tuple[Hashable, list[Value]]
 
 
-def predict(forward: Callable[[Any], list[Any]], X: Floats) -> tuple[Floats, bool]:
+def predict(
+    forward: Callable[[Any], list[Any]], X: Floats, blueprint: Blueprint | None
+) -> tuple[Floats, bool]:
     """The outputs, and whether X is finite, which is cheap to see while it is being read."""
 
     def run(trace: NetworkTrace) -> Network:
         outputs = forward(trace.row("X", X.shape[1]))
         return trace.network(outputs, X.shape[1], len(outputs))
 
-    network, trace = trace_network(run, [forward], cache.is_known)
-    kernel = cache.kernel_for(_Kernel, network, native.host_width())
-    weights = kernel.layout.spread(np.frombuffer(packed(trace.weights())))
-    out, alarms = np.empty((len(X), len(network.outputs))), []
+    key, used = ((blueprint[0], native.host_width()), blueprint[1]) if blueprint else (None, [])
+    kernel = cache.recall(key)
+    if kernel is None:
+        network, trace = trace_network(run, [forward], cache.is_known)
+        kernel = cache.kernel_for(_Kernel, network, native.host_width())
+        if blueprint and [*map(id, used)] == [*map(id, trace.weights())]:
+            cache.remember(key, kernel)
+        used = trace.weights()
+    weights = kernel.layout.spread(np.frombuffer(packed(used)))
+    out, alarms = np.empty((len(X), kernel.n_outputs)), []
 
     def work(ranges: Iterator[tuple[int, int]]) -> None:
         alarm, scratch, shared = np.zeros(kernel.layout.width), *map(np.zeros, kernel.sizes)
         for first, last in ranges:
             kernel.run(X, out, weights, scratch, shared, alarm, first, last)
-        alarms.append(alarm)
+        alarms.extend(alarm.tolist())
 
     native.over_rows(work, len(X), BLOCK, kernel.nanoseconds)
-    return out, not np.any(alarms)
+    return out, not any(alarms)
 
 
 class _Kernel:
     def __init__(self, network: Network, width: int) -> None:
         buffers = ["parameters", "scratch", "shared"]
         fn = native.entry(["all_X", "all_out", *buffers, "alarm"], integers=["first", "last"])
-        self.layout = Layout(network.matrices, width)
+        self.layout, self.n_outputs = Layout(network.matrices, width), len(network.outputs)
         writer = NetworkWriter(network, self.layout, ["X", "out", *buffers], BLOCK)
         with fn.loop("%first", "%last", BLOCK) as block:
             count = fn.smaller(fn.minus("%last", block.index), BLOCK)

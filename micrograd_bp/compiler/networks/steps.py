@@ -4,10 +4,12 @@ Threads share a step in two phases: by rows, then by weights. Each sum is still 
 thread in one order, so the result does not depend on how many there are.
 """
 
+import math
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from itertools import groupby
 
 import numpy as np
 
@@ -18,12 +20,13 @@ from micrograd_bp.compiler.llvm import Int, literal
 from micrograd_bp.compiler.networks.layout import Layout, NetworkWriter
 from micrograd_bp.compiler.networks.tiles import Product, write_product
 from micrograd_bp.compiler.networks.tracing import Network
-from micrograd_bp.compiler.schedule import round_up
+from micrograd_bp.compiler.schedule import Segment
 from micrograd_bp.compiler.segments import copy_by_table
 
 MAX_BLOCK = 128  # rows; a larger batch adds up the gradients of several blocks
-NANOSECONDS_A_THREAD = 12_000  # of a block, below which waiting for each other costs too much
-TICKETS, DONE, STOP = 0, 16, 32  # in `signals`, on separate cache lines
+NANOSECONDS_A_THREAD = 1_500  # of a block, below which waiting for each other costs too much
+# In `signals`. Each part has a cache line with the last phase claimed, and the last one done.
+STOP, THREADS, FIRST_PART, LINE = 0, 1, 16, 16
 
 
 @dataclass(frozen=True)
@@ -49,9 +52,10 @@ class StepKernel:
 
     def __init__(self, network: Network, plan: Plan) -> None:
         writer = _StepWriter(network, plan)
-        self.run = native.compile_entry(writer.fn)
+        self.run = native.compile_entry(writer.entry)
         self.layout, self.parts = writer.layout, writer.parts
         self.nanoseconds = writer.passes.nanoseconds / self.parts
+        self.crew = native.Crew(self.parts)
         self.sizes = {
             "scratch": writer.block * writer.passes.strides["scratch"] + native.SLACK,
             "shared": writer.passes.schedule.sizes["shared"] + native.SLACK,
@@ -65,20 +69,29 @@ class _StepWriter:
         self.layout = Layout(network.matrices, plan.width)
         buffers = ["X", "T", "order", "parameters", "settings", "scratch", "shared", "transposed"]
         self.passes = passes = NetworkWriter(network, self.layout, buffers, self.block)
-        wanted = int(passes.nanoseconds * self.block / NANOSECONDS_A_THREAD)
+        # Waiting grows with the number of threads, so each further one needs more work.
+        wanted = round(math.sqrt(passes.nanoseconds * self.block / NANOSECONDS_A_THREAD))
         self.parts = max(1, min(plan.cores, wanted, self.block // 4))
         passes.usual_rows = -(-self.block // self.parts)
         # Where it can, a tile updates its weights at once, and no gradient is ever stored.
         self.is_fused = plan.batch <= MAX_BLOCK and not plan.homes and not plan.has_frozen
-        self.fn = native.entry(StepKernel.ARRAYS, integers=["steps", "steps_before", "learns"])
+        integers = {name: f"%{name}" for name in ("steps", "steps_before", "learns")}
+        self.entry = self.fn = native.entry(StepKernel.ARRAYS, integers=list(integers))
+        if self.parts == 1:  # which promises LLVM that nothing else touches the buffers
+            self.fn = self.entry.outlined(StepKernel.ARRAYS, **integers)
         self.write_steps()
 
     def write_steps(self) -> None:
         fn = self.fn
+        self.last_position = fn.add(fn.load_index("%bounds", "%steps"), -1)
         learns = fn.let("icmp ne i64 %learns, 0")
         if self.parts > 1:
-            fn.do("%ticket = alloca i64\n  %phase = alloca i64\n  store i64 0, ptr %phase")
-            fn.do(f"store i64 {self.count_up(TICKETS)}, ptr %ticket")
+            fn.do("%phase = alloca i64\n  store i64 0, ptr %phase")
+            fn.do(
+                f"%thread = atomicrmw add ptr {fn.at('%signals', THREADS, 'i64')}, i64 1 monotonic"
+            )
+        own = fn.times("%thread", self.layout.transposed_size) if self.parts > 1 else 0
+        fn.bind("transposed", "%all_transposed", own)
         with fn.loop(0, "%steps") as step:
             first, last = (fn.load_index("%bounds", fn.add(step.index, n)) for n in (0, 1))
             size = fn.minus(last, first)
@@ -87,8 +100,7 @@ class _StepWriter:
                 start = fn.add(first, block.index)
                 count = 1 if self.block == 1 else fn.smaller(fn.minus(last, start), self.block)
                 fn.bind("order", "%all_order", start, "i64")
-                with self.phase(self.parts) as part:
-                    self.write_passes(part, count, size)
+                self.write_passes(count, size)
                 with self.phase(self.parts) as part:
                     with fn.when(fn.let(f"icmp eq i64 {part}, 0")):
                         self.write_loss(step.index, count)
@@ -100,47 +112,51 @@ class _StepWriter:
                 with self.phase(1), fn.when(learns):
                     self.write_update(step.index)
 
-    def count_up(self, signal: int) -> str:
+    def signal(self, index: Int) -> str:
         return self.fn.let(
-            f"atomicrmw add ptr {self.fn.at('%signals', signal, 'i64')}, i64 1 acq_rel"
+            f"load atomic i64, ptr {self.fn.at('%signals', index, 'i64')} acquire, align 8"
         )
 
-    def signal(self, signal: int) -> str:
-        return self.fn.let(
-            f"load atomic i64, ptr {self.fn.at('%signals', signal, 'i64')} acquire, align 8"
-        )
+    def unless_stopped(self) -> AbstractContextManager[None]:
+        """Only a batch of many blocks can last long enough to need cutting short."""
+        if self.plan.batch <= MAX_BLOCK:
+            return nullcontext()
+        return self.fn.when(self.fn.let(f"icmp eq i64 {self.signal(STOP)}, 0"))
 
     @contextmanager
     def phase(self, parts: int) -> Iterator[Int]:
-        """Work in parts, which start once all earlier parts are done.
+        """Work in parts, and wait until all are done.
 
-        Parts are numbered through the whole call, and threads draw them like tickets. So no
-        thread waits for one that has not started, and one alone would finish the job.
+        A thread takes its own part, whose data is in its cache, and then any that nobody has
+        claimed. So none waits for a thread that has no core, and one alone would finish the job.
         """
         fn = self.fn
         if self.parts == 1:
-            with fn.when(fn.let(f"icmp eq i64 {self.signal(STOP)}, 0")):
+            with self.unless_stopped():
                 yield 0
             return
-        start, head, after = fn.load_index("%phase", 0), fn.label(), fn.label()
-        fn.jump(head)
-        fn.begin(head)
-        part = fn.minus(fn.load_index("%ticket", 0), start)
-        fn.branch(fn.let(f"icmp slt i64 {part}, {parts}"), after)
-        ready = fn.label()
-        with fn.loop(0, 2**62) as spin:
-            fn.branch(fn.let(f"icmp slt i64 {self.signal(DONE)}, {start}"), ready)
-            with fn.when(fn.let(f"icmp sgt i64 {spin.index}, 20000")):  # the other has no core
-                fn.call("i32", "SwitchToThread" if os.name == "nt" else "sched_yield")
-        fn.jump(ready)
-        fn.begin(ready)
-        with fn.when(fn.let(f"icmp eq i64 {self.signal(STOP)}, 0")):
-            yield part
-        fn.do(f"store i64 {self.count_up(TICKETS)}, ptr %ticket")
-        self.count_up(DONE)
-        fn.jump(head)
-        fn.begin(after)
-        fn.do(f"store i64 {fn.add(start, parts)}, ptr %phase")
+        phase = fn.add(fn.load_index("%phase", 0), 1)
+        fn.do(f"store i64 {phase}, ptr %phase")
+        with fn.loop(0, parts) as turn:
+            part = fn.let(f"urem i64 {fn.add('%thread', turn.index)}, {parts}")
+            line = fn.add(fn.times(part, LINE), FIRST_PART)
+            with fn.when(fn.let(f"icmp slt i64 {self.signal(line)}, {phase}")):
+                claims = fn.at("%signals", line, "i64")
+                before = fn.let(f"atomicrmw max ptr {claims}, i64 {phase} acq_rel")
+                with fn.when(fn.let(f"icmp slt i64 {before}, {phase}")):
+                    with self.unless_stopped():
+                        yield part
+                    fn.do(
+                        f"store atomic i64 {phase}, ptr {fn.at(claims, 1, 'i64')} release, align 8"
+                    )
+        with fn.loop(0, parts) as other:
+            done, ready = fn.add(fn.times(other.index, LINE), FIRST_PART + 1), fn.label()
+            with fn.loop(0, 2**62) as spin:
+                fn.branch(fn.let(f"icmp slt i64 {self.signal(done)}, {phase}"), ready)
+                with fn.when(fn.let(f"icmp sgt i64 {spin.index}, 50000")):
+                    fn.call("i32", "SwitchToThread" if os.name == "nt" else "sched_yield")
+            fn.jump(ready)
+            fn.begin(ready)
 
     def share(self, part: Int, usual: int, count: Int) -> tuple[Int, Int]:
         """A part's range of `count` things."""
@@ -150,13 +166,36 @@ class _StepWriter:
         first, last = (self.fn.smaller(end, count) for end in ends)
         return first, last
 
-    def write_passes(self, part: Int, count: Int, batch_size: Int) -> None:
-        fn = self.fn
-        fn.bind("transposed", "%all_transposed", fn.times(part, self.layout.transposed_size))
-        if self.block > 1:  # a mean's sweep starts from this
-            size = fn.let(f"sitofp i64 {batch_size} to double")
-            fn.store(compute(fn, "divide", [literal(1, 1), size], 1), fn.at("%settings", 1))
-        self.passes.write_all(fn, *self.share(part, self.passes.usual_rows, count))
+    def is_split_by_units(self, k: int) -> bool:
+        """A matrix that outweighs the block's rows stays put, each part in its thread's cache."""
+        matrix = self.layout.matrices[k]
+        divides = -(-matrix.units // self.width) % self.parts == 0
+        return self.parts > 1 and divides and matrix.inputs > 4 * self.block
+
+    def share_of_units(self, part: Int, product: Product) -> Product:
+        columns = -(-product.columns // self.width) // self.parts * self.width
+        return replace(product, columns=columns, first_column=self.fn.times(part, columns))
+
+    def write_passes(self, count: Int, batch_size: Int) -> None:
+        fn, passes = self.fn, self.passes
+
+        def own_phase(segment: Segment) -> int | None:
+            op, _, detail = passes.code[leader := segment.groups[0][0]]
+            is_forward = op == "product" and not detail[2] and segment.buffer == "scratch"
+            return leader if is_forward and self.is_split_by_units(detail[1]) else None
+
+        for leader, segments in groupby(
+            filter(passes.has_work, passes.schedule.segments), own_phase
+        ):
+            with self.phase(self.parts) as part:
+                if leader is not None:
+                    whole = replace(passes.product(fn, leader, 0, count), usual_rows=self.block)
+                    write_product(fn, self.share_of_units(part, whole), self.width)
+                    continue
+                if self.block > 1:  # a mean's sweep starts from this
+                    size = fn.let(f"sitofp i64 {batch_size} to double")
+                    fn.store(compute(fn, "divide", [literal(1, 1), size], 1), fn.at("%settings", 1))
+                passes.write_all(fn, *self.share(part, passes.usual_rows, count), segments)
 
     def write_loss(self, step: Int, count: Int) -> None:
         fn, passes = self.fn, self.passes
@@ -189,11 +228,15 @@ class _StepWriter:
                 use(fn.add(fn.times(i, layout.strides[k]), fn.add(j, layout.offsets[k])), total)
 
             n, right = matrix.inputs, passes.vector_at(fn, deltas)
-            if n:
-                usual = n if self.parts == 1 else round_up(-(-n // self.parts), 8)
-                rows = self.share(part, usual, n)
+            whole = Product((0, n), n, matrix.units, count, left, right, finish)
+            if self.is_split_by_units(k):
+                write_product(fn, self.share_of_units(part, whole), self.width)
+            elif n:
+                usual = -(-n // self.parts)
                 write_product(
-                    fn, Product(rows, usual, matrix.units, count, left, right, finish), self.width
+                    fn,
+                    replace(whole, rows=self.share(part, usual, n), usual_rows=usual),
+                    self.width,
                 )
             if matrix.has_bias and matrix.units:
                 ones = Product(
@@ -211,7 +254,7 @@ class _StepWriter:
     def prefetch(self, position: Int, column: Int) -> None:
         """Shuffled rows come from main memory, so ask for the next block's in good time."""
         fn = self.fn
-        row = fn.load_index("%all_order", position)  # the order is padded for this
+        row = fn.load_index("%all_order", fn.smaller(position, self.last_position))
         pointer = fn.at("%X", fn.add(fn.times(row, self.passes.strides["X"]), column))
         fn.call("void", "llvm.prefetch.p0", ("ptr", pointer), ("i32", 0), ("i32", 2), ("i32", 1))
 

@@ -21,6 +21,7 @@ class Product:
     right: Callable[[Int], str]  # k → where B[k] starts
     finish: Callable[[Int, Int, str], None]  # takes i, j and a vector of C
     start: str | None = None  # where a row to add to each of C's starts
+    first_column: Int = 0
 
 
 def write_product(fn: Function, product: Product, width: int) -> None:
@@ -29,9 +30,10 @@ def write_product(fn: Function, product: Product, width: int) -> None:
     panel = -(-vectors // -(-vectors // most))  # as even as can be
     whole = vectors // panel * panel
     with fn.loop(0, whole * width, panel * width) as loop:
-        _write_panel(fn, product, loop.index, panel, registers, width)
+        _write_panel(fn, product, fn.add(product.first_column, loop.index), panel, registers, width)
     if vectors > whole:
-        _write_panel(fn, product, whole * width, vectors - whole, registers, width)
+        j = fn.add(product.first_column, whole * width)
+        _write_panel(fn, product, j, vectors - whole, registers, width)
 
 
 def _write_panel(
@@ -77,8 +79,12 @@ def _write_tile(
         vectors_at(product.start) if product.start else [literal(-0.0, width)] * vectors
     ) * height
     if isinstance(product.depth, int) and product.depth <= UNROLL_UP_TO:
+        # A lone sum would wait for each of its terms in turn, so make two and add them.
+        is_split = len(sums) <= 2 and product.depth > 3
+        halves = [sums, [literal(-0.0, width)] * len(sums)]
         for k in range(product.depth):
-            sums = add_term(k, sums)
+            halves[k % 2 * is_split] = add_term(k, halves[k % 2 * is_split])
+        sums = [compute(fn, "add", pair, width) for pair in zip(*halves)] if is_split else halves[0]
     else:
         with fn.loop(0, product.depth, carried=sums, kind=vector(width)) as loop:
             loop.values = add_term(loop.index, loop.values)

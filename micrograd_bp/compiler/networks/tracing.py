@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
 from typing import Any
 
 from micrograd_bp.compiler.ir import Instruction, TraceError
@@ -135,7 +134,10 @@ class NetworkTrace(Trace):
 
     def weights(self) -> list[Value]:
         """Every use of a weight, matrix by matrix. A shared weight is here more than once."""
-        return list(chain(self.parameters, *(matrix.weights for matrix in self.matrices.values())))
+        weights = list(self.parameters)
+        for matrix in self.matrices.values():
+            weights += matrix.weights
+        return weights
 
 
 def trace_network(
