@@ -1,9 +1,12 @@
+import gzip
 import runpy
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from scipy.optimize import least_squares
+from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
 
 import micrograd_bp as mg
@@ -38,3 +41,35 @@ def test_dask_sweep():
     printed = subprocess.check_output([sys.executable, script], text=True, timeout=120)
     distance = runpy.run_path(str(script))["distance"]
     assert f"from {mg.grad(distance, 1)(0.1, 0.04):.0f} to" in printed.splitlines()[-1]
+
+
+def test_digits(run):
+    assert run("digits.py")["accuracy"] >= 0.95
+
+
+def test_mnist_reads_idx_files(run, tmp_path, monkeypatch):
+    digits = load_digits()
+    for part, rows in (("train", slice(1400)), ("t10k", slice(1400, None))):
+        for kind, array in (("images", digits.images[rows] * 15), ("labels", digits.target[rows])):
+            header = bytes([0, 0, 8, array.ndim]) + np.array(array.shape, ">i4").tobytes()
+            data = gzip.compress(header + array.astype(np.uint8).tobytes())
+            (tmp_path / f"{part}-{kind}-idx{array.ndim}-ubyte.gz").write_bytes(data)
+    monkeypatch.setattr(sys, "argv", ["mnist.py", str(tmp_path)])
+    assert run("mnist.py")["accuracy"] > 0.85
+
+
+def test_moons_and_the_language_model_compile(run, capsys):
+    assert run("moons.py")["accuracy"] >= 0.99
+    assert run("language_model.py")["history"].loss[-1] < 1.2
+    assert "eager" not in capsys.readouterr().err
+
+
+def test_ode_parameters(run):
+    result = run("ode_parameters.py")
+    assert (abs(result["estimate"] - result["TRUTH"]) < 3 * result["errors"]).all()
+    assert (result["errors"] < 0.02).all()
+
+
+def test_exercise(run, tmp_path):
+    assert r"\delta ^{(2)}_{1}" in run("exercise.py")["document"]
+    assert (tmp_path / "answer.pdf").read_bytes().startswith(b"%PDF")

@@ -5,6 +5,7 @@ import os
 import random
 import signal
 import threading
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -69,7 +70,21 @@ def test_random_networks(seed, width, agree):
 def test_large_batches_and_threads(batch_size, cores, agree, monkeypatch):
     monkeypatch.setattr(native, "core_count", lambda: cores)
     monkeypatch.setattr(steps, "NANOSECONDS_A_THREAD", 1)
+    monkeypatch.setattr(native.Crew, "threads", lambda crew, *_: nullcontext(crew.most))
     agree(*random_problem(0, [19, 5, 2], rows=301), batch_size=batch_size, epochs=1)
+
+
+def test_threads_that_split_the_units_give_the_same_bits_as_one(agree, monkeypatch):
+    monkeypatch.setattr(native, "core_count", lambda: 2)
+    monkeypatch.setattr(steps, "NANOSECONDS_A_THREAD", 1)
+    runs = []
+    for threads in (1, 2):
+        monkeypatch.setattr(native.Crew, "threads", lambda *_, n=threads: nullcontext(n))
+        model, X, T = random_problem(0, [50, 45, 13, 2], rows=205, activation="tanh")
+        agree(model, X[:23], T[:23], batch_size=9, epochs=1)
+        mg.fit(model, X, T, epochs=300, batch_size=9, seed=0)
+        runs.append(flat_weights(model).tolist())
+    assert runs[0] == runs[1]
 
 
 class Skip(nn.Module):

@@ -1,0 +1,60 @@
+"""Imports run one way, and heavy libraries wait until they are needed."""
+
+import ast
+import subprocess
+import sys
+
+import pytest
+
+from helpers import ROOT
+
+PACKAGE = ROOT / "micrograd_bp"
+MAY_IMPORT = {
+    "engine": set(),
+    "delta_rule": set(),  # the independent witness
+    "text": {"engine"},
+    "optim": {"engine"},
+    "nn": {"engine"},
+    "calculus": {"engine"},
+    "compiler": {"engine", "calculus"},
+    "training": {"engine", "nn", "optim", "compiler"},
+    "checking": {"engine", "nn", "delta_rule", "text"},
+    "viz": {"engine", "nn", "text"},
+    "formula": {"public"},
+    "cli": {"public", "formula"},
+    "__main__": {"cli"},
+}
+MAY_IMPORT_ON_USE = {"nn": {"compiler"}, "training": {"viz"}}
+
+
+def imported_parts(nodes):
+    for node in nodes:
+        if isinstance(node, ast.Import):
+            names = [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0, "a relative import would escape this check"
+            names = [f"{node.module}.{alias.name}" for alias in node.names]
+        else:
+            continue
+        for package, part, *_ in ([*name.split("."), "public"] for name in names):
+            if package == "micrograd_bp":
+                yield part
+
+
+@pytest.mark.parametrize(
+    "path",
+    sorted(set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"}),
+    ids=lambda path: str(path.relative_to(PACKAGE)),
+)
+def test_imports_run_one_way(path):
+    part = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+    tree, allowed = ast.parse(path.read_text(encoding="utf-8")), MAY_IMPORT[part] | {part}
+    assert set(imported_parts(tree.body)) <= allowed
+    assert set(imported_parts(ast.walk(tree))) <= allowed | MAY_IMPORT_ON_USE.get(part, set())
+
+
+def test_importing_loads_no_heavy_library():
+    script = "import sys, micrograd_bp; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    heavy = {"llvmlite", "pygraphviz", "graphviz", "safetensors", "matplotlib", "tqdm"}
+    assert heavy.isdisjoint(loaded)
