@@ -42,7 +42,8 @@ def evaluate(formula: str, assignments: Sequence[str]) -> tuple[mg.Value, dict[s
     leaves = _leaves(assignments)
 
     def fail(message: str, column: int) -> NoReturn:
-        raise ValueError(f"column {column + 1}: {message}\n  {formula}\n  {' ' * column}^")
+        shown = "".join(c if c.isprintable() else "?" for c in formula)
+        raise ValueError(f"column {column + 1}: {message}\n  {shown}\n  {' ' * column}^")
 
     def fail_at(node: ast.expr, message: str) -> NoReturn:
         fail(message, len(formula.encode()[: node.col_offset].decode()))
@@ -77,10 +78,11 @@ def evaluate(formula: str, assignments: Sequence[str]) -> tuple[mg.Value, dict[s
                 fail_at(node, f"unknown function {name}; there are {', '.join(_FUNCTIONS)}")
         fail_at(node, "only numbers, names, + - * / **, < <= > >= and functions are allowed")
 
-    if "^" in formula:
-        fail("write ** for a power, not ^", formula.index("^"))
-    if "#" in formula:  # Python would drop the rest as a comment
-        fail("# has no meaning in a formula", formula.index("#"))
+    for column, character in enumerate(formula):
+        if character == "^":
+            fail("write ** for a power, not ^", column)
+        if character == "#" or not character.isprintable():  # Python would drop all after a #
+            fail(f"{character!r} has no meaning in a formula", column)
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(formula, mode="eval")

@@ -40,6 +40,8 @@ def test_html_gives_the_replay(tmp_path):
         (["x.data", "x=1"], "only numbers"),
         (["sin(1, 2)"], "sin takes 1"),
         (["x # 2", "x=1"], "column 3"),
+        (["x\x1b", "x=1"], "column 2: '\\x1b' has no meaning"),
+        (["x+\udcff", "x=1"], "column 3"),
         (["x", "x=1,5"], "expected name=number"),
         (["x", "x=1", "x=2"], "twice"),
         (["1" + "+1" * 999], "nested too deeply"),

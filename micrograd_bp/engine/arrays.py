@@ -34,6 +34,8 @@ _UFUNCS: dict[str, Callable[..., Scalar]] = {
     "fabs": ops.absolute,
     "positive": ops.identity,
     "conjugate": lambda x: x,
+    "real": lambda x: x,
+    "imag": lambda x: 0.0,
     "deg2rad": lambda x: x * (math.pi / 180),
     "radians": lambda x: x * (math.pi / 180),
     "rad2deg": lambda x: x * (180 / math.pi),

@@ -4,7 +4,9 @@ import math
 import numbers
 import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from decimal import Decimal
 from types import FrameType
@@ -17,6 +19,7 @@ from numpy.typing import NDArray
 Scalar: TypeAlias = Any
 Floats: TypeAlias = NDArray[np.float64]
 _REAL = (int, float, np.bool_, numbers.Real, Decimal)
+_is_quiet = ContextVar("is_quiet", default=False)
 
 
 class Operand:
@@ -82,7 +85,7 @@ class Op:
             with np.errstate(all="ignore"):
                 result = float(self.ieee(*inputs))
         is_news = math.isnan(result) and not any(map(math.isnan, inputs))
-        if is_news or all(map(math.isfinite, inputs)):
+        if (is_news or all(map(math.isfinite, inputs))) and not _is_quiet.get():
             shown = ", ".join(map(repr, inputs[:6])) + ", ..." * (len(inputs) > 6)
             _warn_caller(f"{self.name}({shown}) gives {result}")
         return result
@@ -102,9 +105,15 @@ def as_number(number: object) -> Scalar:
     raise TypeError(f"expected a real number, got {type(number).__name__}: {number!r:.60}")
 
 
-def quietly() -> Any:
-    """For looking at a graph again: whatever was outside a domain has warned already."""
-    return warnings.catch_warnings(action="ignore", category=RuntimeWarning)
+@contextmanager
+def quietly() -> Iterator[None]:
+    """For going over numbers again: whatever was outside a domain has warned already."""
+    token = _is_quiet.set(True)
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    finally:
+        _is_quiet.reset(token)
 
 
 def _warn_caller(message: str) -> None:
