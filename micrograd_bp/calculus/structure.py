@@ -94,7 +94,7 @@ class Transform:
     def __init__(self, function: Callable[..., Any], name: str) -> None:
         if not callable(function):
             raise TypeError(f"{name} takes a function, got {type(function).__name__}")
-        self.function = function
+        self.function = self.__wrapped__ = function  # the second is for inspect.signature
         self.__name__ = f"{name}({getattr(function, '__name__', type(function).__name__)})"
         self.__doc__ = getattr(function, "__doc__", None)
 

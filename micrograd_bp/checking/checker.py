@@ -182,9 +182,25 @@ def _diagnose(trials: list[Trial]) -> tuple[str, str, float | None]:
             cause for size, cause in causes.items() if math.isclose(size, factor, rel_tol=1e-4)
         )
         advice = next(known, "Look for a stray constant, a sign, or a rate other than lr.")
+        kinds = {kind for trial in trials for _, kind in trial.differences(trial.right)}
+        if len(kinds) == 1:
+            advice = f"Only the {_KINDS[kinds.pop()]} are off: treat weights and biases alike."
         return "scale", f"Your gradient is {factor:.4g} times the right one. {advice}", factor
-    advice = "No single known mistake gives these numbers. Work one sample beside mg.explain"
-    return "unknown", f"{advice}; if you update after each sample, pass batch=1.", None
+    return "unknown", _advice_on_layout(trials[0]), None
+
+
+def _advice_on_layout(trial: Trial) -> str:
+    sizes = [[array.size for array in layer] for layer in trial.right]
+    theirs = [[array.size for array in layer] for layer in trial.theirs]
+    if sizes != theirs and sizes == [layer[::-1] for layer in theirs]:
+        return "The biases come first. Return the weights' list first, then the biases'."
+    if sizes != theirs and sizes == theirs[::-1]:
+        return "The layers are in reverse order. List them from the input to the output."
+    form = "gradients, leave out lr" if trial.problem.lr else "updated weights, pass lr"
+    return (
+        "No single known mistake gives these numbers: work one sample beside mg.explain. If you "
+        f"return {form}; if you update after each sample, pass batch=1."
+    )
 
 
 def _common_factor(trials: list[Trial]) -> float | None:

@@ -123,8 +123,8 @@ class Symbol(Traced):
     def __float__(self, *_: object) -> NoReturn:
         raise TraceError(
             "the function needs the plain number of an argument or a parameter, which is not "
-            "known while compiling. Use mg's functions in place of math's, and static_argnums "
-            f"for a count or an index. {REMEDIES}"
+            "known while compiling. Use mg's functions in place of math's, arrays of dtype=object, "
+            f"and for an index a one-hot input or jit's static_argnums. {REMEDIES}"
         )
 
     __index__ = __round__ = __hash__ = __mod__ = __floordiv__ = __float__

@@ -39,6 +39,9 @@ class Trace(Builder):
             scope.tracers[threading.get_ident()] = self
             try:
                 yield
+            except IndexError as error:
+                error.add_note("While compiling, no index or mask can depend on data: use np.where")
+                raise
             finally:
                 del scope.tracers[threading.get_ident()]
                 self.is_open = False

@@ -79,7 +79,10 @@ class Compiled(Transform):
             except TypeError as error:
                 if isinstance(arg, Operand) or holds_operands(np.asarray(arg)):
                     return None
-                raise TypeError(f"{error}; list any other argument in static_argnums") from None
+                raise TypeError(
+                    f"{error}; pass numbers singly or as arrays, "
+                    f"and list any other argument in static_argnums"
+                ) from None
         return parts
 
     def python(self, args: Sequence[Any], options: dict[str, Any]) -> Any:

@@ -72,6 +72,8 @@ def array_ufunc(_: object, ufunc: np.ufunc, method: str, *inputs: Any, **options
             "write `a = a + b` for `a += b`, or make `a` with dtype=object"
         )
     inputs = tuple(map(_plain, inputs))
+    if holds_operands(np.asarray(options.get("where", True))):
+        raise TypeError(f"np.{name} cannot take a traced mask as where=; use np.where")
     if out is not None and "where" in options:
         options["out"] = _plain(out)
     if name == "matmul":
@@ -97,6 +99,7 @@ def array_function(_: object, function: Any, types: object, args: Any, options: 
         return elementwise(ops.where, *args)
     if function is np.dot and all(np.ndim(a) in (1, 2) for a in args) and not options:
         return _wrap(_matmul(*map(_plain, args)))
+    args = [np.asarray(a).view(ValueArray) if isinstance(a, Operand) else a for a in args]
     return _wrap(function._implementation(*args, **options))
 
 
@@ -165,7 +168,7 @@ def _plain(numbers: Any) -> Any:
 
 
 def _wrap(result: Any) -> Any:
-    if type(result) is np.ndarray and result.dtype == object:
+    if isinstance(result, np.ndarray) and result.dtype == object:
         return result.view(ValueArray) if result.ndim else result.item()
     return result
 

@@ -152,8 +152,9 @@ class Value(Operand):
     def __float__(self) -> NoReturn:
         float(self.data)  # a traced number has its own, more fitting, refusal
         raise TypeError(
-            "turning a Value into a number would cut it off from its gradient: use mg.exp, "
-            "mg.log and the like in place of math's functions, or .data for the bare number"
+            "turning a Value into a number would cut it off from its gradient: use mg.exp and the "
+            "like in place of math's functions, and keep Values in arrays of dtype=object. If "
+            "you do want the bare number, it is .data"
         )
 
     __index__ = __float__

@@ -54,7 +54,7 @@ def _pairs(outputs: Any, targets: Any) -> list[tuple[Scalar, Scalar]]:
     if len(outputs) != len(targets) or not outputs:
         raise ValueError(
             f"a loss needs a target for each output: got {len(outputs)} outputs and "
-            f"{len(targets)} targets (fit takes class indices as a flat vector)"
+            f"{len(targets)} targets (write a class one-hot; fit also takes a vector of indices)"
         )
     return list(zip(outputs, targets))
 
@@ -93,7 +93,8 @@ def _exponents(denominator: Value) -> list[Value]:
 def _probability(p: Scalar, kind: str) -> Scalar:
     outside = (p < 0) | (p > 1)
     if not isinstance(outside, Traced) and outside:
-        raise ValueError(f"a cross-entropy needs each {kind} in [0, 1], got {p:g}")
+        hint = ": give the model output='softmax' or 'sigmoid'" * (kind == "output")
+        raise ValueError(f"a cross-entropy needs each {kind} in [0, 1], got {p:g}{hint}")
     return _replaced(p, math.nan, outside)  # compiled code cannot raise
 
 

@@ -22,6 +22,11 @@ def as_list(numbers: Any) -> list[Scalar]:
     """A model with one output gives a bare Value; this gives a list either way."""
     if type(numbers) is list:
         return numbers
+    if getattr(numbers, "ndim", 1) > 1 or isinstance(numbers, Mapping):  # these iterate over keys
+        raise ValueError(
+            f"expected the numbers of one sample, got a {type(numbers).__name__} of several: "
+            "use model.predict for many rows"
+        )
     is_bare = isinstance(numbers, Operand) or not np.iterable(numbers)
     return [numbers] if is_bare else list(numbers)
 
@@ -91,7 +96,11 @@ UNTRACEABLE = (TypeError, ValueError, LookupError, AttributeError, AssertionErro
 
 
 def say_why_eager(caller: str, error: Exception) -> None:
-    reason = str(error).partition("\n")[0] or type(error).__name__
+    reason = str(error).partition("\n")[0]
+    if type(error).__name__ != "TraceError":
+        reason = (
+            f"with Values in place of plain numbers, it raised {type(error).__name__}: {reason}"
+        )
     print(f"{caller} runs on the slower eager engine (compile=False): {reason}", file=sys.stderr)
 
 

@@ -171,7 +171,7 @@ def _progress(wanted: bool | None, epochs: int) -> Iterator[Callable[[float, flo
         return
     from tqdm import tqdm
 
-    layout = "{l_bar}{bar}| epoch {n:.1f}/{total} [{elapsed}<{remaining}{postfix}]"
+    layout = "{l_bar}{bar}| epoch {n:.0f}/{total} [{elapsed}<{remaining}{postfix}]"
     with tqdm(total=epochs, bar_format=layout, miniters=0) as bar:
 
         def report(done: float, loss: float) -> None:
@@ -179,3 +179,4 @@ def _progress(wanted: bool | None, epochs: int) -> Iterator[Callable[[float, flo
             bar.update(done - bar.n)
 
         yield report
+        bar.total = round(bar.n)  # tol may have ended it early

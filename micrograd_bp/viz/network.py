@@ -61,7 +61,7 @@ class _Diagram:
         self.unit_width, label_width = 78 + 8 * self.places, 76 + 7 * self.places
         unit_height = 25 * len(self.unit_rows(len(self.sizes) - 1, 0)) + 40
         label_height = LINE * len(self.weight_lines(model.layers[0].neurons[0].w[0], "w")) + 4
-        self.pitch = max(unit_height, (max(self.fans) + 1) * label_height)
+        self.pitch = max(unit_height, (max(self.fans) + 1) * max(label_height, 44))
         self.gaps = [max(240, (fan + 1) * (label_width / 2 + 14)) for fan in self.fans]
         self.dot = style.new_digraph("LR", layout="nop", splines="line", outputorder="edgesfirst")
 

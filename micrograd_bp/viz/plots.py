@@ -68,8 +68,9 @@ def plot_boundary(model: Module, X: Any, T: Any, ax: Any = None) -> Plot:
     T = as_targets(T, len(X), outputs.shape[1])
     names = [f"class {k}" for k in range(outputs.shape[1])]
     if outputs.shape[1] == 1:
-        names = [f"target {T.min():g}", f"target {T.max():g}"]
-        outputs, T = (np.hstack([T.min() + T.max() - a, a]) for a in (outputs, T))
+        low, high = (T.min(), T.max()) if np.ptp(T) else (0, 1)
+        names = [f"target {low:g}", f"target {high:g}"]
+        outputs, T = (np.hstack([low + high - a, a]) for a in (outputs, T))
     plot = Plot(ax)
     for k, name in enumerate(names):
         colour, marker = _COLOURS[k % len(_COLOURS)], _MARKERS[k % len(_MARKERS)]

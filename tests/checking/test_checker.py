@@ -137,3 +137,16 @@ def test_a_crash_says_what_the_function_was_given():
 
     with pytest.raises(ValueError, match="sizes="):
         mg.check_backprop(two_layers_only)
+
+
+@pytest.mark.parametrize(
+    ("arrange", "advice"),
+    [
+        (lambda w, b: (b, w), "biases come first"),
+        (lambda w, b: (w[::-1], b[::-1]), "reverse order"),
+        (lambda w, b: (w, [each / 7 for each in b]), "Only the biases"),
+    ],
+)
+def test_advice_on_how_the_result_is_arranged(arrange, advice):
+    report = mg.check_backprop(lambda *given: arrange(*column_vectors(lambda n: None, *given)))
+    assert not report and advice in str(report)

@@ -1,6 +1,7 @@
 """What is baked in and what is not, bad calls, and life among threads and processes."""
 
 import gc
+import inspect
 import math
 import multiprocessing
 import pickle
@@ -232,3 +233,7 @@ def test_unreachable_code_is_freed(monkeypatch):
     del f
     gc.collect()
     assert engines[0]() is None
+
+
+def test_scipy_can_read_the_signature():
+    assert list(inspect.signature(mg.jit(lambda t, a, b: a * t + b)).parameters) == ["t", "a", "b"]

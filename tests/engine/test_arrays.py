@@ -19,6 +19,10 @@ def accumulate(x):
     return y
 
 
+def masked(x):
+    return x[x > 0.5].sum()
+
+
 NUMPY_CODE = [
     *(getattr(np, name) for name in UNARY.split()),
     *(lambda x, f=f: f(x, 0.5) + f(X[::-1] + 1, x[0]) for f in map(vars(np).get, BINARY.split())),
@@ -41,8 +45,10 @@ NUMPY_CODE = [
     lambda x: np.exp(x * A).mean(axis=0) - (x * A).max() + (x * A).min(axis=1, keepdims=True),
     lambda x: x[0] * A + A / x[1] - 2 ** x[2] + A**2 * x[::-1],
     lambda x: np.where((x > 0.5) & ~(x > 0.7), x * x, -x) + (x < 0.5) * x,
+    lambda x: np.clip(x[0], 0, 5) + np.clip(x[1], 0, x[2]) + np.sum(x[0]),
     lambda x: np.where(x[0] > 0, x[1], x[2]),
-    lambda x: np.clip(x, 0.4, 0.7) + x[x > 0.5].sum(),
+    lambda x: np.clip(x, 0.4, 0.7),
+    masked,
     lambda x: np.maximum(np.concatenate([x, [1.0]]), 0.5) + np.sin(np.stack([x[0], x[1]])).sum(),
     lambda x: np.arctan(np.array([x[0], x[1] * x[2]])),
     lambda x: np.polyval(x, A) + np.einsum("ij,j->i", A, x).sum(),
@@ -56,6 +62,11 @@ def test_numpy_code_runs_as_written(f):
     value, _ = mg.value_and_grad(lambda x: np.sum(f(x) * weights))(X)
     close(value, np.sum(f(X) * weights))
     assert mg.gradcheck(f, X)
+
+
+@pytest.mark.parametrize("f", [f for f in NUMPY_CODE if f not in (np.sort, masked)])
+def test_numpy_code_compiles(f):
+    close(mg.jit(mg.jacobian(f))(X), mg.jacobian(f)(X))
 
 
 def add_in_place(x):

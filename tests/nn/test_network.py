@@ -3,6 +3,7 @@ import math
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import micrograd_bp as mg
@@ -116,3 +117,9 @@ def test_a_zero_target_ignores_a_zero_probability():
 def test_losses_refuse(loss, outputs, targets, message):
     with pytest.raises(ValueError, match=message):
         loss(outputs, targets)
+
+
+@pytest.mark.parametrize("x", [pd.DataFrame([[5.0, 7.0]]), {0: 5.0, 1: 7.0}, np.ones((2, 2))])
+def test_a_model_is_not_called_on_column_labels(x):
+    with pytest.raises(ValueError, match="one sample"):
+        nn.MLP(2, [1])(x)
