@@ -9,7 +9,7 @@ straight-line code, in pieces small enough for LLVM to compile in linear time.
 from collections import Counter, defaultdict
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from micrograd_bp.compiler.ir import Program
 
@@ -29,12 +29,21 @@ class Segment:
     groups: list[Sequence[int]] = field(default_factory=list)
 
 
+class _Kind(NamedTuple):
+    """Groups of one kind may share a segment. Instructions of one shape are of one kind."""
+
+    lanes: int
+    buffer: str
+    vector_op: int = -1  # its number, as each has a segment to itself
+
+
 class Schedule:
     def __init__(
         self, program: Program, width: int, min_lanes: float, per_row: Container[str] = ()
     ) -> None:
         self.code, self.outputs, self.width = program.code, program.outputs, width
         self.places: dict[int, Place] = {}
+        self.in_place: set[int] = set()  # packs that need no code
         self.sizes: Counter[str] = Counter()
         self.segments: list[Segment] = []
         self._cut(self._groups(min_lanes), per_row)
@@ -71,35 +80,31 @@ class Schedule:
 
     def _cut(self, groups: list[Sequence[int]], per_row: Container[str]) -> None:
         """Each group joins the earliest segment that can hold it."""
-        code, segments = self.code, dict[tuple[int, int, str, int], Segment]()
-        keys: list[Any] = [None] * len(code)  # (stage, lanes, buffer, a vector op's number)
+        code, segments = self.code, dict[tuple[int, _Kind], Segment]()
+        stages, kinds = [-1] * len(code), [_Kind(0, "shared")] * len(code)
         group_of: dict[int, Sequence[int]] = {}
         for group in groups:
             first, lanes = group[0], len(group)
             op, operands, detail = code[first]
-            if not operands and op != "pack":
-                is_row = op == "load" and detail[0] in per_row
-                keys[first] = -1, 0, "scratch" if is_row else "shared", -1
+            if op == "load" and detail[0] in per_row:
+                kinds[first] = _Kind(0, "scratch")
+            elif op == "pick":
+                stages[first], kinds[first] = stages[operands[0]], kinds[operands[0]]
+            if op in ("const", "load", "pick"):
                 continue
-            if op == "pick":
-                keys[first] = keys[operands[0]]
-                continue
-            buffer = "shared"
-            for j in operands:
-                if keys[j][2] == "scratch":
-                    buffer = "scratch"
-            kind, stage = (lanes, buffer, first if op in VECTOR_OPS else -1), 0
+            buffer = "scratch" if "scratch" in [kinds[j].buffer for j in operands] else "shared"
+            kind, stage = _Kind(lanes, buffer, first if op in VECTOR_OPS else -1), 0
             for k, j in enumerate(operands):
-                column = [code[i][1][k] for i in group] if lanes > 1 else None
-                is_fused = keys[j][1:] == kind and (not column or column == group_of[j])
-                latest = max([keys[each][0] for each in column]) if column else keys[j][0]
-                stage = max(stage, latest + (not is_fused))
-            key = (stage, *kind)
-            segments.setdefault(key, Segment(lanes, buffer)).groups.append(group)
+                # Within one loop, a lane can read only its own lane of an earlier group.
+                is_aligned = lanes == 1 or [code[i][1][k] for i in group] == group_of.get(j)
+                stage = max(stage, stages[j] + (kinds[j] != kind or not is_aligned))
+            if (stage, kind) not in segments:
+                segments[stage, kind] = Segment(lanes, buffer)
+            segments[stage, kind].groups.append(group)
             for i in group:
-                keys[i] = key
+                stages[i], kinds[i] = stage, kind
             if lanes > 1:
-                group_of.update(dict.fromkeys(group, group))
+                group_of[first] = group
         for _, whole in sorted(segments.items()):
             if whole.lanes == 1:  # the order of the program keeps few numbers alive at once
                 whole.groups.sort(key=lambda group: group[0])
@@ -124,20 +129,32 @@ class Schedule:
             for group in segment.groups:
                 op, operands, detail = code[group[0]]
                 if op == "pack":
-                    place = self.run_of(operands) or self.reserve(segment.buffer, len(operands))
-                    self.places[group[0]] = place
+                    self._place_pack(group[0], segment.buffer)
                 elif op == "product":
                     buffer, start = self.places[group[0]] = self.reserve(segment.buffer, detail[0])
                     self.places.update({i: (buffer, start + code[i][2]) for i in picks[group[0]]})
                 elif not escaping.isdisjoint(group):
-                    buffer, start = self.reserve(segment.buffer, len(group))
+                    unit = 1 if segment.lanes == 1 else self.width
+                    buffer, start = self.reserve(segment.buffer, len(group), unit)
                     self.places.update({i: (buffer, start + k) for k, i in enumerate(group)})
+        self.segments = [each for each in self.segments if each.groups[0][0] not in self.in_place]
 
-    def reserve(self, buffer: str, count: int) -> Place:
-        """Room for numbers; several get whole, aligned vectors to themselves."""
-        unit = self.width if count > 1 else 1
-        start = round_up(self.sizes[buffer], unit)
-        self.sizes[buffer] = start + round_up(count, unit)
+    def _place_pack(self, pack: int, buffer: str) -> None:
+        """Numbers that stand side by side need no copy, if they will stay as they are. Those
+        of a pack marked "whole" are read in whole vectors, which only our own buffers allow."""
+        _, operands, detail = self.code[pack]
+        run = self.run_of(operands)
+        usable = ("scratch", "shared") if detail == "whole" else ("scratch", "shared", "X")
+        if not operands or (run and run[0] in usable):
+            self.places[pack] = run or (buffer, 0)
+            self.in_place.add(pack)
+        else:
+            self.places[pack] = self.reserve(buffer, len(operands))
+
+    def reserve(self, buffer: str, count: int, unit: int | None = None) -> Place:
+        """Room in whole, aligned units: by default vectors, since that is what gets stored."""
+        start = round_up(self.sizes[buffer], unit or self.width)
+        self.sizes[buffer] = start + round_up(count, unit or self.width)
         return buffer, start
 
     def run_of(self, values: Sequence[int]) -> Place | None:

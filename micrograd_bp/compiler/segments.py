@@ -34,10 +34,6 @@ class SegmentWriter:
     def row(self, fn: Function, row: Int) -> Row:
         return partial(self.row_start, fn, row)
 
-    def has_work(self, segment: Segment) -> bool:
-        op, operands, _ = self.code[segment.groups[0][0]]
-        return op != "pack" or bool(operands and not self.schedule.run_of(operands))
-
     def write_all(
         self, fn: Function, first: Int, last: Int, segments: Iterable[Segment] | None = None
     ) -> None:
@@ -53,8 +49,6 @@ class SegmentWriter:
     def write(self, fn: Function, segment: Segment, first: Int, last: Int) -> None:
         leader = segment.groups[0][0]
         op, operands, _ = self.code[leader]
-        if not self.has_work(segment):
-            return
         with fn.loop(first, last) as rows:
             row = self.row(fn, rows.index)
             if op == "pack":

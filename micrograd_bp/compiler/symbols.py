@@ -129,6 +129,9 @@ class Symbol(Traced):
 
     __index__ = __round__ = __hash__ = __mod__ = __floordiv__ = __float__
 
+    def __deepcopy__(self, memo: object) -> "Symbol":
+        return self
+
     def __format__(self, spec: str) -> str:
         return repr(self)
 

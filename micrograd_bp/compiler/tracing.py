@@ -117,17 +117,17 @@ def _parts(x: Any) -> Sequence[object]:
         for cell in x.__closure__ or ():
             with suppress(ValueError):  # a variable that has no value yet
                 parts.append(cell.cell_contents)
-        names = [] if _is_ours(x) else _global_names(x.__code__)
+        names = [] if _is_library(x) else _global_names(x.__code__)
         named = [x.__globals__.get(name) for name in names]
         modules = [vars(module) for module in named if isinstance(module, ModuleType)]
         return parts + named + [module.get(name) for module in modules for name in names]
-    if isinstance(x, ModuleType) or (isinstance(x, type) and _is_ours(x)):
+    if isinstance(x, ModuleType) or (isinstance(x, type) and _is_library(x)):
         return ()
     bound = [x.__func__] if isinstance(x, MethodType) else []
     return [getattr(x, "__self__", None), type(x), *bound, *getattr(x, "__dict__", {}).values()]
 
 
-def _is_ours(x: Any) -> bool:
+def _is_library(x: Any) -> bool:
     package = str(x.__module__).partition(".")[0]
     return package in ("micrograd_bp", "numpy") or package in sys.stdlib_module_names
 

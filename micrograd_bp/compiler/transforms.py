@@ -35,9 +35,9 @@ _FLOAT64, _pack = np.dtype(np.float64), struct.Struct("d").pack
 
 @dataclass(frozen=True)
 class Static:
-    """An argument that is part of the code. The type is here because 1 == 1.0 == True."""
+    """An argument that is part of the code. Its repr counts, as 1 == 1.0 and 0.0 == -0.0."""
 
-    kind: type
+    spelling: str
     value: Hashable
 
 
@@ -72,7 +72,7 @@ class Compiled(Transform):
                     raise TypeError(
                         f"static argument {key} must be hashable, got {type(arg).__name__}"
                     )
-                parts.append(Static(type(arg), arg))
+                parts.append(Static("" if callable(arg) else repr(arg), arg))
                 continue
             try:
                 parts.append(as_floats(arg, f"argument {key}"))

@@ -12,15 +12,13 @@ from micrograd_bp.compiler.kernels import packed
 from micrograd_bp.compiler.networks import cache, steps
 from micrograd_bp.compiler.networks.layout import aligned_zeros
 from micrograd_bp.compiler.networks.tracing import Network, NetworkTrace, trace_network
-from micrograd_bp.compiler.passes import optimise
-from micrograd_bp.compiler.tracing import Trace, reachable
 from micrograd_bp.engine import Value
-from micrograd_bp.engine.guarded import settled
-from micrograd_bp.engine.op import Floats
+from micrograd_bp.engine.op import Floats, quietly
 from micrograd_bp.engine.value import data_of
 from micrograd_bp.nn.module import as_list
-from micrograd_bp.optim import Optimizer
+from micrograd_bp.training.eager import EagerTrainer
 from micrograd_bp.training.job import Indices, Job, require_overlap
+from micrograd_bp.training.rule import trace_rule
 
 NANOSECONDS_A_CALL = 1.5e7
 ROWS_A_CALL = 2**18
@@ -29,9 +27,9 @@ ROWS_A_CALL = 2**18
 class CompiledTrainer:
     def __init__(self, job: Job) -> None:
         self.job, optimizer = job, job.optimizer
-        rule = _trace_rule(optimizer)
+        rule = trace_rule(optimizer)
         network, trace = trace_network(self.trace, [job.model, job.loss], cache.is_known)
-        weights = trace.weights()
+        weights = self.uses = trace.weights()
         homes, trained = (
             (None, np.arange(len(weights)))
             if self.is_in_order
@@ -47,11 +45,9 @@ class CompiledTrainer:
         )
         self.kernel = cache.kernel_for(steps.StepKernel, network, plan)
         layout = self.kernel.layout
-        self.slots, self.steps = layout.slots[trained], optimizer.steps
-        self.weights = layout.spread(np.frombuffer(packed(weights)))
+        self.slots, self.weights = layout.slots[trained], aligned_zeros(layout.size)
         self.state = aligned_zeros(layout.size * len(optimizer.state)).reshape(-1, layout.size)
-        for row, numbers in zip(self.state, optimizer.state):
-            row[self.slots] = numbers
+        self.read_model()
         self.buffers = {name: aligned_zeros(size) for name, size in self.kernel.sizes.items()}
         self.buffers |= {
             "parameters": self.weights,
@@ -64,6 +60,12 @@ class CompiledTrainer:
         self.steps_per_call = max(
             1, min(int(NANOSECONDS_A_CALL / step_time), ROWS_A_CALL // job.batch_size)
         )
+
+    def read_model(self) -> None:
+        self.weights[self.kernel.layout.slots] = np.frombuffer(packed(self.uses))
+        for row, numbers in zip(self.state, self.job.optimizer.state):
+            row[self.slots] = numbers
+        self.steps = self.job.optimizer.steps
 
     def trace(self, trace: NetworkTrace) -> Network:
         job = self.job
@@ -81,7 +83,7 @@ class CompiledTrainer:
             for weight in job.optimizer.params:  # momentum moves even a weight without gradient
                 if weight not in known:
                     trace.parameter(weight)
-        singles = trace.emit("pack", [settled(gradients.get(w, 0.0)) for w in trace.parameters])
+        singles = trace.pack_gradients(trace.parameters, gradients)
         return trace.network([loss, 0.0, singles, *packs], *sizes)
 
     def call(self, X: Floats, T: Floats, rows: Indices, bounds: Indices, learns: bool) -> Floats:
@@ -114,13 +116,29 @@ class CompiledTrainer:
         finally:
             if not is_finite:
                 self.restore(before)
-        if is_finite or len(losses) == 1:
-            return losses[: len(losses) * is_finite]
+        if is_finite:
+            return losses
+        if len(losses) == 1:
+            return self.second_opinion(rows, bounds)
         middle = len(losses) // 2  # find the step that diverged, by halves
         losses = self.run(rows, bounds[: middle + 1])
         return (
             losses if len(losses) < middle else np.append(losses, self.run(rows, bounds[middle:]))
         )
+
+    def second_opinion(self, rows: Indices, bounds: Indices) -> Floats:
+        """Unless the weights have plainly exploded, the eager engine judges a step that failed.
+
+        It can raise a loss's own error, and it keeps the NaN of an untaken branch out of the
+        gradient, which a matrix product cannot.
+        """
+        if abs(self.weights[self.slots]).max() > 1e30:
+            return np.empty(0)
+        self.finish()
+        with quietly():
+            losses = EagerTrainer(self.job).run(rows, bounds)
+        self.read_model()
+        return losses
 
     def evaluate(self, X: Floats, T: Floats) -> float:
         bounds = np.append(np.arange(0, len(X), self.job.batch_size), len(X))
@@ -139,21 +157,6 @@ class CompiledTrainer:
         # One call into C, which a Ctrl-C cannot cut in half
         deque(map(setattr, optimizer.params, repeat("_number"), numbers), maxlen=0)
         optimizer.zero_grad()
-
-
-def _trace_rule(optimizer: Optimizer) -> tuple[tuple[Any, ...], tuple[int, ...]]:
-    if getattr(optimizer.step, "__func__", None) is not Optimizer.step:
-        raise TraceError(
-            f"{type(optimizer).__name__} has its own step(); override update() instead"
-        )
-    trace = Trace()
-    with trace.running(reachable(optimizer)):
-        weight, *state = (trace.load("own", n) for n in range(1 + len(optimizer.state)))
-        gradient, lr, step = (trace.load(name, 0) for name in ("gradient", "lr", "step"))
-        program = optimise(trace.finish(optimizer.update(weight, gradient, state, lr, step)))
-    if trace.parameters or len(program.outputs) != 1 + len(state):
-        raise TraceError("update() must return the weight and its state, and read no Value")
-    return tuple(program.code), tuple(program.outputs)
 
 
 def _addresses(values: Sequence[Value]) -> bytes:

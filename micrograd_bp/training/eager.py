@@ -30,6 +30,8 @@ class EagerTrainer:
             loss = self.loss(job.X[row], job.T[row])
             (loss / len(batch) if job.mean else loss).backward()
             total += loss.data
+            if not math.isfinite(total):
+                break
         before, is_finite = self.snapshot(), False
         try:
             if math.isfinite(total):
@@ -54,4 +56,5 @@ class EagerTrainer:
             weight.data = number
 
     def finish(self) -> None:
+        self.job.model.zero_grad()
         self.job.optimizer.zero_grad()

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from micrograd_bp import nn, optim
-from micrograd_bp.engine.op import Floats, as_number, quietly
+from micrograd_bp.engine.op import Floats, as_number
 from micrograd_bp.nn.data import as_inputs, as_targets, require_count
 from micrograd_bp.nn.losses import LOSSES, Loss, as_loss
 from micrograd_bp.nn.module import UNTRACEABLE, as_list, say_why_eager
@@ -53,6 +53,11 @@ def fit(
     tol = -np.inf if tol is None else as_number(tol)
     X, T = _samples(model, loss, X, T, "")
     held_out = None if validation is None else _samples(model, loss, *validation, "validation ")
+    if held_out and (widths := [a.shape[1] for a in held_out]) != [X.shape[1], T.shape[1]]:
+        raise ValueError(
+            f"validation X and T have {widths[0]} and {widths[1]} columns, but those for training "
+            f"have {X.shape[1]} and {T.shape[1]}"
+        )
     size = len(X) if batch_size is None else min(require_count(batch_size, "batch_size"), len(X))
     job = Job(model, loss, _optimizer(model, optimizer), X, T, size, reduction == "mean")
     rng = np.random.default_rng(seed) if shuffle and size < len(X) else None
@@ -146,21 +151,12 @@ def _train(
         if is_converged:
             break
         if len(means) < count:
-            trainer.finish()
-            _explain_divergence(job, rows[bounds[len(losses)] : bounds[len(losses) + 1]])
             raise FloatingPointError(
                 f"training diverged in epoch {len(history.loss) + 1}: the loss or a weight is no "
                 "longer finite. The model keeps its last finite weights; try a lower learning "
                 "rate (lr), and standardise the inputs"
             )
     return history
-
-
-def _explain_divergence(job: Job, rows: Indices) -> None:
-    """Where a loss would refuse its outputs, compiled code could only give NaN."""
-    if job.loss is not nn.squared_error:
-        with quietly():
-            EagerTrainer(job).evaluate(job.X[rows[:100]], job.T[rows[:100]])
 
 
 @contextmanager

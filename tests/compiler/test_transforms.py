@@ -237,3 +237,9 @@ def test_unreachable_code_is_freed(monkeypatch):
 
 def test_scipy_can_read_the_signature():
     assert list(inspect.signature(mg.jit(lambda t, a, b: a * t + b)).parameters) == ["t", "a", "b"]
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_static_zeros_keep_their_sign():
+    f = mg.jit(lambda x, zero: 1 / (x * zero), static_argnums=1)
+    assert (f(1, 0.0), f(1, -0.0)) == (math.inf, -math.inf)

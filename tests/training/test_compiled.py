@@ -274,3 +274,71 @@ def test_predict_on_any_number_of_rows(width):
     X[20_000, 2] = np.inf
     with pytest.raises(ValueError, match="inf at row 20000, column 2"):
         model.predict(X)
+
+
+class Small(nn.Module):
+    """One linear unit, one sigmoid unit and a gain, put together by a function."""
+
+    def __init__(self, function):
+        self.linear, self.unit = nn.Neuron(2, "linear", 0), nn.Neuron(1, seed=1)
+        self.gain, self.function, self.calls, self.memory = Value(2.0), function, 0, [0.0]
+
+    def forward(self, x):
+        self.calls += 1
+        return self.function(self, x)
+
+
+def remembering(model, x):
+    output = model.linear([x[0], model.memory[0]])
+    model.memory[0] = x[1]
+    return output
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("options", [{"batch_size": 1}, {"batch_size": 4, "reduction": "sum"}])
+@pytest.mark.parametrize("loss", [nn.squared_error, lambda o, t: o[0], mg.dot])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda m, x: m.linear(x) + x[0] * x[1],  # a product one column wide
+        lambda m, x: m.gain * m.linear(x),  # a δ that is a weight
+        lambda m, x: m.unit([m.gain.detach()]) * m.gain,  # an input that is a weight
+        lambda m, x: mg.where(x[0] > 0, m.unit([mg.log(x[0])]), 0),  # a NaN that is not taken
+    ],
+)
+def test_corners_of_the_matrix_products(function, loss, options, agree):
+    agree(Small(function), *random_problem(0, [2, 1], rows=9)[1:], loss=loss, **options)
+
+
+@pytest.mark.parametrize("sizes", [[2, 1, 1], [1, 1, 1, 1], [3, 1, 2]])
+def test_layers_of_one_unit(sizes, width, agree):
+    agree(*random_problem(0, sizes, rows=9), batch_size=4)
+
+
+def test_state_in_a_module_is_neither_baked_in_nor_spoilt(agree, capsys):
+    _, X, T = random_problem(0, [2, 1], rows=9)
+    agree(Small(remembering), X, T, falls_back=True)
+    mg.fit(Small(lambda m, x: m.linear(x) * (1 if m.calls > 10 else 0.1)), X, T, epochs=1)
+    assert "something else each time" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("direction", "falls_back"),
+    [
+        (lambda self, g: np.sign(g), False),
+        (lambda self, g: g / np.linalg.norm(g), True),
+        (lambda self, g: g / (1 + self.steps), True),
+        (lambda self, g: setattr(self, "v", 0.5 * getattr(self, "v", 0) + g) or self.v, True),
+    ],
+)
+def test_rules_of_the_users_own(direction, falls_back, agree):
+    class Rule(optim.Optimizer):
+        def update(self, weight, gradient, state, lr, step):
+            return [weight - lr * direction(self, gradient)]
+
+    agree(*random_problem(0, [2, 3, 2]), lambda params: Rule(params, 0.1), falls_back=falls_back)
+
+
+def test_validation_rows_of_another_width_are_refused():
+    with pytest.raises(ValueError, match=r"1 and 1 columns.*2 and 1"):
+        mg.fit(Small(lambda m, x: m.gain * sum(x)), *XOR, validation=([[1]], [1]))

@@ -184,9 +184,7 @@ class _StepWriter:
             is_forward = op == "product" and not detail[2] and segment.buffer == "scratch"
             return leader if is_forward and self.is_split_by_units(detail[1]) else None
 
-        for leader, segments in groupby(
-            filter(passes.has_work, passes.schedule.segments), own_phase
-        ):
+        for leader, segments in groupby(passes.schedule.segments, own_phase):
             with self.phase(self.parts) as part:
                 if leader is not None:
                     whole = replace(passes.product(fn, leader, 0, count), usual_rows=self.block)

@@ -1,10 +1,11 @@
 """Tracing one sample's way through a model, in time that goes by its units, not its weights."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from micrograd_bp.compiler.ir import Instruction, TraceError
+from micrograd_bp.compiler.networks.state import ModuleState
 from micrograd_bp.compiler.symbols import Symbol
 from micrograd_bp.compiler.tracing import Trace, reachable, refuse_change
 from micrograd_bp.engine import Op, Value, scope
@@ -108,7 +109,7 @@ class NetworkTrace(Trace):
         gradients: dict[Value, Scalar] = {loss: seed} | dict.fromkeys(matrices, 1.0)
 
         def deltas(matrix: Matrix) -> Symbol:
-            return self.emit("pack", [settled(gradients.get(unit, 0.0)) for unit in matrix.units])
+            return self.pack_gradients(matrix.units, gradients)
 
         def inputs_of(node: Value) -> Sequence[Scalar]:
             if node not in matrices:
@@ -122,6 +123,9 @@ class NetworkTrace(Trace):
 
         sweep(sort_results([loss], since=self.epoch), gradients, inputs_of)
         return [x for m in self.matrices.values() for x in (m.packed, deltas(m))], gradients
+
+    def pack_gradients(self, nodes: Iterable[Value], gradients: dict[Value, Scalar]) -> Symbol:
+        return self.emit("pack", [settled(gradients.get(node, 0.0)) for node in nodes], "whole")
 
     def network(self, outputs: Sequence[Scalar], *row_sizes: int) -> Network:
         dimensions = [Dimensions(0, len(self.parameters), True)]
@@ -145,30 +149,26 @@ def trace_network(
     roots: Sequence[object],
     is_known: Callable[[Network], bool],
 ) -> tuple[Network, NetworkTrace]:
-    """Trace, and leave the attributes of the modules as they were, with no symbols in them."""
+    """Trace, and refuse a model whose result depends on what its earlier calls left behind."""
     objects = reachable(*roots)
-    modules = [
-        vars(x) for x in objects if hasattr(type(x), "parameters") and hasattr(x, "__dict__")
-    ]
-    saved = [dict(attributes) for attributes in modules]
+    state = ModuleState(objects)
 
     def once() -> tuple[Network, NetworkTrace]:
         trace = NetworkTrace()
         with trace.running(objects):
             return run(trace), trace
 
-    def changed() -> list[tuple[dict[str, Any], dict[str, Any]]]:
-        pairs = zip(modules, saved)
-        return [(a, b) for a, b in pairs if [*map(id, a.values())] != [*map(id, b.values())]]
+    def require_the_same() -> None:
+        again, other = once()
+        if again != network or [*map(id, other.weights())] != [*map(id, trace.weights())]:
+            refuse_change()
 
     try:
         network, trace = once()
-        if changed() or not is_known(network):  # a known network has been traced twice already
-            again, second = once()
-            if again != network or [*map(id, second.weights())] != [*map(id, trace.weights())]:
-                refuse_change()
+        if state.changes() or not is_known(network):  # a known one has been traced twice already
+            require_the_same()
+        if state.advance_counters():
+            require_the_same()
         return network, trace
     finally:
-        for attributes, before in changed():
-            attributes.clear()
-            attributes.update(before)
+        state.restore()
