@@ -82,8 +82,8 @@ for name, (our_side, their_side) in workloads.items():
     sides = {"ours": our_side, "micrograd": their_side}
     # micrograd's graphs are cycles, and a later step pays for freeing them: time a loop.
     in_a_loop = race(sides, rounds=5, seconds=0.5, least=5)
-    alone = race(sides, seconds=0)
-    report(name, in_a_loop, f"{alone['micrograd'] / alone['ours']:.1f}×")
+    alone = race(sides, seconds=0) if "ReLU" in name else None  # the other is too brief
+    report(name, in_a_loop, f"{alone['micrograd'] / alone['ours']:.1f}×" if alone else "")
 small, large = bytes_a_node(ours), bytes_a_node(theirs)
 row(
     "Bytes a node, after backward",

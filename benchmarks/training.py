@@ -63,8 +63,9 @@ def training(s):
     for peer in peers.values():
         for theirs, ours in zip(peer(), arrays(model), strict=True):
             np.testing.assert_allclose(theirs, ours, rtol=1e-6, atol=1e-8)
-    times = race({"ours": partial(fit, X, T, epochs=20)} | peers, rounds=5, rest=0.15)
-    times["ours"] /= 20
+    epochs = 20 if X.size > 10**7 else 100
+    times = race({"ours": partial(fit, X, T, epochs=epochs)} | peers, rounds=5, rest=0.15)
+    times["ours"] /= epochs
     least = race({"ours": partial(fit, X[: s.batch], T[: s.batch], epochs=1)}, rounds=3)["ours"]
     memory = peak_memory(partial(fit, X, T, epochs=1))
     return report(str(s), times, duration(first_call), duration(least), memory, per=steps)

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 from micrograd_bp.calculus.recording import Recording
 from micrograd_bp.calculus.structure import Shape, Transform, positions, resolve, take
+from micrograd_bp.engine.scope import collector_paused
 
 Argnums: TypeAlias = int | Sequence[int]
 
@@ -17,6 +18,10 @@ class Derivative(Transform):
         self.is_tuple = isinstance(argnums, tuple | list)
 
     def __call__(self, *args: Any, **options: Any) -> Any:
+        with collector_paused():
+            return self.differentiate(args, options)
+
+    def differentiate(self, args: Sequence[Any], options: dict[str, Any]) -> Any:
         chosen = resolve(self.argnums, len(args), "argnums")
         call = Recording(self.function, args, options, chosen)
         if self.kind != "jacobian" and (call.nest.container or call.nest.shape):

@@ -84,7 +84,7 @@ def _unpacker(nest: Nest) -> Callable[[Floats], Any]:
 
 
 def packed(values: Collection[Value]) -> bytes:
-    return struct.pack(f"{len(values)}d", *[value._number for value in values])
+    return struct.Struct(f"{len(values)}d").pack(*[value._number for value in values])
 
 
 def rows_entry(

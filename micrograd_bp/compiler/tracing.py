@@ -1,6 +1,5 @@
 """Running Python once with symbols in `.data`, and baking in nothing that can change."""
 
-import gc
 import random
 import sys
 import threading
@@ -74,18 +73,6 @@ class Trace(Builder):
     def dot(self, xs: Sequence[Scalar], ys: Sequence[Scalar], bias: Scalar) -> Value | None:
         """A trace of a network keeps dot products whole; here they are ordinary ops."""
         return None
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """A trace makes a million objects and no cycles; searching them would double its time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def refuse_change(what: str = "computes something else each time it runs") -> NoReturn:

@@ -23,7 +23,7 @@ from micrograd_bp.compiler import kernels
 from micrograd_bp.compiler.ir import Program
 from micrograd_bp.compiler.passes import optimise
 from micrograd_bp.compiler.symbols import MAX_INSTRUCTIONS, refuse_size
-from micrograd_bp.compiler.tracing import Trace, collector_paused, reachable, refuse_change
+from micrograd_bp.compiler.tracing import Trace, reachable, refuse_change
 from micrograd_bp.engine import scope
 from micrograd_bp.engine.arrays import as_floats, holds_operands
 from micrograd_bp.engine.op import Operand
@@ -122,7 +122,7 @@ class Compiled(Transform):
         self, key: Hashable, trace: Callable[[], kernels.Traced], build: Callable[..., Any]
     ) -> tuple[Callable[..., Any], bool]:
         """The kernel, and whether it reads parameters."""
-        with collector_paused():
+        with scope.collector_paused():
             traced = trace()
             if traced != trace():
                 refuse_change()

@@ -1,5 +1,6 @@
 """How `grad` and `jit` tell Values made inside a call from Values made before it."""
 
+import gc
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -42,3 +43,15 @@ def new_epoch() -> Iterator[int]:
         yield start
     finally:
         this_thread.depth -= 1
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Graphs and traces are many objects with no cycles; searching them would double the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -10,7 +10,13 @@ import numpy as np
 from micrograd_bp.compiler import vector_math
 from micrograd_bp.compiler.ir import Program
 from micrograd_bp.compiler.llvm import Function, Int
-from micrograd_bp.compiler.networks.tiles import Product, write_product, write_transpose
+from micrograd_bp.compiler.networks.tiles import (
+    Grid,
+    Product,
+    write_product,
+    write_row_sums,
+    write_transpose,
+)
 from micrograd_bp.compiler.networks.tracing import Dimensions, Network
 from micrograd_bp.compiler.passes import optimise
 from micrograd_bp.compiler.schedule import Place, Schedule, Segment, round_up
@@ -89,16 +95,25 @@ class NetworkWriter(SegmentWriter):
             return _AcrossRows(self).write(fn, segment, first, last)
         if op != "product":
             return super().write(fn, segment, first, last)
+        _, (deltas,), (_, k, is_back) = self.code[leader]
+        if is_back and (first, last) == (0, 1) and self.layout.matrices[k].units >= 2 * self.width:
+            source, target = (self.vector_at(fn, self.places[i])(0) for i in (deltas, leader))
+            return write_row_sums(fn, self.grid(fn, k), source, target, self.width)
         write_product(fn, self.product(fn, leader, first, last), self.width)
+
+    def grid(self, fn: Function, k: int) -> Grid:
+        layout, matrix = self.layout, self.layout.matrices[k]
+        start = fn.at("%parameters", layout.offsets[k])
+        return Grid(start, layout.strides[k], matrix.inputs, matrix.units)
 
     def product(self, fn: Function, instruction: int, first: Int, last: Int) -> Product:
         (_, operands, (columns, k, is_back)), width = self.code[instruction], self.width
         matrix, stride = self.layout.matrices[k], self.layout.strides[k]
-        weights, depth = fn.at("%parameters", self.layout.offsets[k]), matrix.inputs
+        weights, depth = self.grid(fn, k).start, matrix.inputs
         biases = fn.at(weights, depth * stride) if matrix.has_bias and not is_back else None
         if is_back:
             across = stride_for(matrix.inputs, width)
-            write_transpose(fn, weights, stride, depth, matrix.units, "%transposed", across, width)
+            write_transpose(fn, self.grid(fn, k), "%transposed", across, width)
             weights, depth, stride = "%transposed", matrix.units, across
         source, target = (self.vector_at(fn, self.places[i]) for i in (operands[0], instruction))
 

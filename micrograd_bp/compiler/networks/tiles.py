@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 
 from micrograd_bp.compiler.instructions import compute
 from micrograd_bp.compiler.llvm import Function, Int, lanes, literal, vector
@@ -22,6 +23,22 @@ class Product:
     finish: Callable[[Int, Int, str], None]  # takes i, j and a vector of C
     start: str | None = None  # where a row to add to each of C's starts
     first_column: Int = 0
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A matrix in memory, with room after it to read whole blocks."""
+
+    start: str
+    stride: int
+    rows: int
+    columns: int
+
+    def block(self, fn: Function, i: Int, j: Int, width: int) -> list[str]:
+        corner = fn.at(self.start, fn.add(fn.times(i, self.stride), j))
+        return [
+            fn.load(fn.at(corner, min(k, self.rows - 1) * self.stride), width) for k in range(width)
+        ]
 
 
 def write_product(fn: Function, product: Product, width: int) -> None:
@@ -93,32 +110,47 @@ def _write_tile(
         product.finish(fn.add(i, n // vectors), fn.add(j, n % vectors * width), total)
 
 
-def write_transpose(
-    fn: Function,
-    source: str,
-    source_stride: int,
-    rows: int,
-    columns: int,
-    target: str,
-    stride: int,
-    width: int,
-) -> None:
-    """Square blocks, by interleaving vectors. Both sides must be padded to whole blocks."""
+def write_transpose(fn: Function, source: Grid, target: str, stride: int, width: int) -> None:
+    """Block by block. The target must be padded to whole blocks."""
+    with fn.loop(0, source.rows, width) as down, fn.loop(0, source.columns, width) as across:
+        block = source.block(fn, down.index, across.index, width)
+        corner = fn.at(target, fn.add(fn.times(across.index, stride), down.index))
+        for k, row in enumerate(_transposed(fn, block)[: source.columns]):
+            fn.store(row, fn.at(corner, k * stride), width)
+
+
+def write_row_sums(fn: Function, matrix: Grid, factors: str, target: str, width: int) -> None:
+    """matrix·factors. For one vector that beats transposing the matrix first."""
+    kind, zeros, whole = vector(width), literal(0, width), matrix.columns // width * width
+
+    def add_terms(i: Int, j: Int, sums: list[str]) -> list[str]:
+        factor = fn.load(fn.at(factors, j), width)
+        rows = matrix.block(fn, i, j, width)
+        return [compute(fn, "fma", [row, factor, total], width) for row, total in zip(rows, sums)]
+
+    with fn.loop(0, matrix.rows, width) as down:
+        with fn.loop(0, whole, width, [zeros] * width, kind) as across:
+            across.values = add_terms(down.index, across.index, across.values)
+        sums = across.values
+        if rest := matrix.columns - whole:  # the lanes beyond the last column hold anything
+            real = f"<{width} x i1> " + lanes([int(k < rest) for k in range(width)], "i1")
+            pairs = zip(add_terms(down.index, whole, sums), sums)
+            sums = [fn.let(f"select {real}, {kind} {more}, {kind} {same}") for more, same in pairs]
+        total = reduce(lambda a, b: compute(fn, "add", [a, b], width), _transposed(fn, sums))
+        fn.store(total, fn.at(target, down.index), width)
+
+
+def _transposed(fn: Function, block: list[str]) -> list[str]:
+    """A square of vectors, transposed by interleaving its halves."""
+    width = len(block)
     kind, half = vector(width), width // 2
     zips = [
         f"<{width} x i32> " + lanes([start + k // 2 + k % 2 * width for k in range(width)], "i32")
         for start in (0, half)
     ]
-    with fn.loop(0, rows, width) as down, fn.loop(0, columns, width) as across:
-        corner = fn.at(source, fn.add(fn.times(down.index, source_stride), across.index))
+    for _ in range(half.bit_length()):
+        pairs = zip(block[:half], block[half:])
         block = [
-            fn.load(fn.at(corner, min(k, rows - 1) * source_stride), width) for k in range(width)
+            fn.let(f"shufflevector {kind} {a}, {kind} {b}, {z}") for a, b in pairs for z in zips
         ]
-        for _ in range(half.bit_length()):
-            pairs = zip(block[:half], block[half:])
-            block = [
-                fn.let(f"shufflevector {kind} {a}, {kind} {b}, {z}") for a, b in pairs for z in zips
-            ]
-        corner = fn.at(target, fn.add(fn.times(across.index, stride), down.index))
-        for k, row in enumerate(block[:columns]):
-            fn.store(row, fn.at(corner, k * stride), width)
+    return block
