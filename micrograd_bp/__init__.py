@@ -1,9 +1,10 @@
 """Backpropagation that you can read, see and check: `import micrograd_bp as mg`."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from micrograd_bp import delta_rule, nn, optim
 from micrograd_bp.calculus import grad, gradcheck, hessian, jacobian, primitive, value_and_grad
-from micrograd_bp.checking import check_backprop, compare, explain
-from micrograd_bp.compiler import TraceError, jit, vmap
 from micrograd_bp.engine import Value, dot, logsumexp, softmax, topological_order
 from micrograd_bp.engine.ops import (
     atan,
@@ -24,7 +25,26 @@ from micrograd_bp.engine.ops import (
     where,
 )
 from micrograd_bp.training import History, fit
-from micrograd_bp.viz import draw, draw_network, plot_boundary, replay
+
+if TYPE_CHECKING:
+    from micrograd_bp.checking import check_backprop, compare, explain
+    from micrograd_bp.compiler import TraceError, jit, vmap
+    from micrograd_bp.viz import draw, draw_network, plot_boundary, replay
+else:  # these parts load on first use, which keeps the import quick
+    _PARTS = {
+        **dict.fromkeys(("check_backprop", "compare", "explain"), "checking"),
+        **dict.fromkeys(("TraceError", "jit", "vmap"), "compiler"),
+        **dict.fromkeys(("draw", "draw_network", "plot_boundary", "replay"), "viz"),
+    }
+
+    def __getattr__(name: str) -> object:
+        if name not in _PARTS:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(f"{__name__}.{_PARTS[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__
+
 
 __all__ = [
     "History",

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+import micrograd_bp as mg
 from helpers import ROOT
 
 PACKAGE = ROOT / "micrograd_bp"
@@ -51,6 +52,10 @@ def test_imports_run_one_way(path):
     tree, allowed = ast.parse(path.read_text(encoding="utf-8")), MAY_IMPORT[part] | {part}
     assert set(imported_parts(tree.body)) <= allowed
     assert set(imported_parts(ast.walk(tree))) <= allowed | MAY_IMPORT_ON_USE.get(part, set())
+
+
+def test_every_public_name_exists():
+    assert all(hasattr(mg, name) for name in mg.__all__) and not hasattr(mg, "nothing")
 
 
 def test_importing_loads_no_heavy_library():

@@ -20,6 +20,7 @@ from micrograd_bp.engine import Value
 from micrograd_bp.engine.op import Floats
 
 MIN_LANES = 8  # for a loop to pay
+MAX_ON_STACK = 480  # doubles: less than a page
 HASTE_FROM = 150_000  # lines; LLVM then takes a fifth of the time, for code 1.4 times slower
 
 
@@ -36,29 +37,36 @@ class Traced:
         return shapes
 
 
-def single_entry(program: Program) -> tuple[Function, int]:
-    """The code for one call, and the doubles of scratch space that it needs."""
-    width = native.host_width()
-    schedule = Schedule(program, width, MIN_LANES)
-    fn = native.entry(["out", "shared"], texts=["arguments", "parameters"])
+def single_entry(program: Program, n_parameters: int) -> tuple[Function, int]:
+    """The code for one call, and the doubles of scratch space that it must be given, if any."""
+    schedule = Schedule(program, native.host_width(), MIN_LANES)
+    scratch = schedule.sizes["shared"] + native.SLACK
+    is_small = scratch <= MAX_ON_STACK
+    fn = native.entry(["out"] if is_small else ["out", "shared"], texts=["parameters"])
+    if is_small:
+        fn.do(f"%shared = alloca double, i64 {scratch}, align 64")
+    fn.bind("arguments", "%parameters", n_parameters)
     writer = SegmentWriter(schedule, ["out", "shared", "arguments", "parameters"], {})
     writer.write_all(fn, 0, 1)
     zero = "const", (), "0.0"  # `out` starts as zeros, which is most of a sparse Hessian
     outputs = {k: i for k, i in enumerate(program.outputs) if program.code[i] != zero}
     writer.move(fn, writer.row(fn, 0), outputs, ("out", 0))
-    return fn, schedule.sizes["shared"] + native.SLACK
+    return fn, 0 if is_small else scratch
 
 
 def single_kernel(traced: Traced) -> Callable[[bytes], Any]:
     """A function of the packed arguments. On a tiny program, its Python is the whole cost."""
-    fn, scratch = single_entry(optimise(traced.program))
+    fn, scratch = single_entry(optimise(traced.program), len(traced.parameters))
     run = native.compile_entry(fn, in_haste=fn.module.length > HASTE_FROM)
     size, parameters = len(traced.program.outputs), traced.parameters
     zeros, empty, unpack = np.zeros, np.empty, _unpacker(traced.nest)
 
     def call(arguments: bytes) -> Any:
-        out = zeros(size)
-        run(out, empty(scratch), arguments, packed(parameters) if parameters else b"")
+        out, numbers = zeros(size), packed(parameters) + arguments if parameters else arguments
+        if scratch:
+            run(out, empty(scratch), numbers)
+        else:
+            run(out, numbers)
         return unpack(out)
 
     return call

@@ -32,7 +32,10 @@ class Trace(Builder):
     def running(self, objects: Sequence[object]) -> Iterator[None]:
         """Trace what this thread does, and watch the random generators among `objects`."""
         kinds = random.Random, np.random.Generator, np.random.RandomState, np.random.BitGenerator
-        generators = [random, np.random, *(x for x in objects if isinstance(x, kinds))]
+        generators: list[Any] = [x for x in objects if isinstance(x, kinds)]
+        # Other threads draw from the global ones too; then watch only those that are named.
+        is_alone = threading.active_count() == 1
+        generators += [m for m in (random, np.random) if is_alone or id(m) in map(id, objects)]
         before = [_state(generator) for generator in generators]
         with scope.new_epoch() as self.epoch:
             scope.tracers[threading.get_ident()] = self
@@ -105,7 +108,7 @@ def _parts(x: Any) -> Sequence[object]:
             with suppress(ValueError):  # a variable that has no value yet
                 parts.append(cell.cell_contents)
         names = [] if _is_library(x) else _global_names(x.__code__)
-        named = [x.__globals__.get(name) for name in names]
+        named = [x.__globals__.get(name, sys.modules.get(name)) for name in names]
         modules = [vars(module) for module in named if isinstance(module, ModuleType)]
         return parts + named + [module.get(name) for module in modules for name in names]
     if isinstance(x, ModuleType) or (isinstance(x, type) and _is_library(x)):

@@ -165,9 +165,10 @@ class Jit(Compiled):
         parts = self.split(args, options)
         if parts is None:
             raise TypeError("stages needs plain numbers, not Values")
-        program = self.trace(_signature(parts, options)[0], False).program
-        optimised = optimise(program)
-        return Stages(program, optimised, str(kernels.single_entry(optimised)[0].module))
+        traced = self.trace(_signature(parts, options)[0], False)
+        optimised = optimise(traced.program)
+        entry, _ = kernels.single_entry(optimised, len(traced.parameters))
+        return Stages(traced.program, optimised, str(entry.module))
 
 
 def _signature(parts: Sequence[Any], options: dict[str, Any]) -> tuple[tuple[Any, ...], bytes]:

@@ -63,6 +63,9 @@ _CONDITIONS: dict[str, Callable[..., Scalar]] = {
 
 def array_ufunc(_: object, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
     name = ufunc.__name__
+    is_scalar = all(isinstance(x, (Operand, float)) for x in inputs)
+    if is_scalar and method == "__call__" and not options and name in _UFUNCS:
+        return _UFUNCS[name](*[x if isinstance(x, Operand) else float(x) for x in inputs])
     (out,) = options.pop("out", (None,))
     if options.pop("dtype", None) not in (None, object, bool, float):
         raise TypeError(f"np.{name} of Values cannot change their type: they are all float64")

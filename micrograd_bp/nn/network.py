@@ -154,7 +154,8 @@ class Layer(Module):
         return outputs
 
     def __repr__(self) -> str:
-        return f"Layer({self.n_inputs}, {len(self.neurons)}, activation={self.activation!r})"
+        shown = "softmax" if self._softmax else self.neurons[0].activation
+        return f"Layer({self.n_inputs}, {len(self.neurons)}, activation={shown!r})"
 
 
 class MLP(Module):

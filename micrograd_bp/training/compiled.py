@@ -9,9 +9,10 @@ import numpy as np
 
 from micrograd_bp.compiler import TraceError, native
 from micrograd_bp.compiler.kernels import packed
-from micrograd_bp.compiler.networks import cache, steps
+from micrograd_bp.compiler.networks import cache, phases, steps
 from micrograd_bp.compiler.networks.layout import aligned_zeros
 from micrograd_bp.compiler.networks.tracing import Network, NetworkTrace, trace_network
+from micrograd_bp.compiler.networks.updates import Plan
 from micrograd_bp.engine import Value
 from micrograd_bp.engine.op import Floats, quietly
 from micrograd_bp.engine.value import data_of
@@ -35,7 +36,7 @@ class CompiledTrainer:
             if self.is_in_order
             else _match(weights, optimizer.params)
         )
-        plan = steps.Plan(
+        plan = Plan(
             *rule,
             batch=min(job.batch_size, steps.MAX_BLOCK + 1),
             homes=b"" if homes is None else homes.tobytes(),
@@ -90,7 +91,7 @@ class CompiledTrainer:
         """Each step's total loss. Other threads run long steps, so that Ctrl-C is heard here."""
         losses, signals = (
             np.zeros(len(bounds) - 1),
-            np.zeros(steps.FIRST_PART + steps.LINE * self.kernel.parts, np.int64),
+            np.zeros(phases.FIRST_PART + phases.LINE * self.kernel.parts, np.int64),
         )
         arrays = self.buffers | {"X": X, "T": T, "all_order": rows, "bounds": bounds}
         arrays |= {"losses": losses, "signals": signals}
@@ -100,7 +101,7 @@ class CompiledTrainer:
             native.on_threads(
                 lambda: self.kernel.run(*arguments),
                 threads,
-                cancel=lambda: signals.put(steps.STOP, 1),
+                cancel=lambda: signals.put(phases.STOP, 1),
                 takes_part=count * each < 4 * NANOSECONDS_A_CALL,
             )
         return losses

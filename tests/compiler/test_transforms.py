@@ -243,3 +243,18 @@ def test_scipy_can_read_the_signature():
 def test_static_zeros_keep_their_sign():
     f = mg.jit(lambda x, zero: 1 / (x * zero), static_argnums=1)
     assert (f(1, 0.0), f(1, -0.0)) == (math.inf, -math.inf)
+
+
+def test_another_threads_random_draws_are_not_blamed_on_the_function():
+    def local_import(x):
+        import random
+
+        return x * (random.random() < 2)
+
+    with ThreadPoolExecutor() as pool:
+        turn = threading.Barrier(2, timeout=10)
+        pool.submit(lambda: [(turn.wait(), random.random(), turn.wait()) for _ in range(2)])
+        assert mg.jit(lambda x: (turn.wait(), turn.wait(), x)[-1])(3.0) == 3
+        for f in (local_import, *REFUSED):
+            with pytest.raises(mg.TraceError):
+                mg.jit(f)(1.0)
