@@ -14,7 +14,7 @@ from micrograd_bp.text import number, op_name
 from micrograd_bp.viz import style
 from micrograd_bp.viz.figure import Figure
 from micrograd_bp.viz.grouping import GROUPINGS
-from micrograd_bp.viz.scene import MAX_BOXES, MAX_SPAN, Box, Graph, Link, Scene
+from micrograd_bp.viz.scene import MAX_BOXES, MAX_LINKS, MAX_SPAN, Box, Graph, Link, Scene
 
 FOLD_FROM = 60  # nodes; also the most boxes that still make a summary
 
@@ -56,8 +56,8 @@ def choose_scene(graph: Graph, collapse: str | None, fold: bool) -> tuple[str | 
             return grouping, scene
     raise ValueError(
         f"a graph of {len(graph.nodes):,} nodes is too big to draw this way: the limit is "
-        f"{MAX_BOXES:,} boxes, with edges that cross {MAX_SPAN:,} columns in all. Draw one sample "
-        "or a part of it, or try mg.draw(..., collapse='layer') or mg.draw_network"
+        f"{MAX_BOXES:,} boxes and {MAX_LINKS:,} edges, which cross {MAX_SPAN:,} columns in all. "
+        "Draw one sample or a part of it, or try mg.draw(..., collapse='layer') or mg.draw_network"
     )
 
 

@@ -13,6 +13,7 @@ from micrograd_bp.engine.sweep import sort_results, sweep
 from micrograd_bp.engine.value import CONSTANT, NO_GRADIENT
 
 MAX_BOXES = 1000
+MAX_LINKS = 3000
 MAX_SPAN = 20_000  # columns crossed, summed over all links: what Graphviz's time depends on
 
 
@@ -48,7 +49,8 @@ class Scene:
 
     @property
     def fits(self) -> bool:
-        return len(self.boxes) <= MAX_BOXES and self.span <= MAX_SPAN
+        is_few = len(self.boxes) <= MAX_BOXES and len(self.links) <= MAX_LINKS
+        return is_few and self.span <= MAX_SPAN
 
 
 class Graph:

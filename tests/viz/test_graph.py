@@ -117,3 +117,9 @@ def test_wrt_outlines_just_the_paths_from_a_leaf():
 def test_a_wide_network_is_elided():
     shown = svg_texts(mg.draw_network(mg.nn.MLP(784, [30, 10], seed=0)).svg)
     assert {"779 more", "25 more", "x[784]", "o2[10]"} <= set(shown) and len(shown) < 60
+
+
+def test_few_nodes_with_very_many_edges_are_too_big():
+    xs = [Value(1) for _ in range(100)]
+    with pytest.raises(ValueError, match="3,000 edges"):
+        mg.draw([mg.dot(xs, xs) for _ in range(100)], collapse=None)
