@@ -78,12 +78,9 @@ def compile_entry(fn: Function, in_haste: bool = False) -> Callable[..., None]:
         engine.finalize_object()
         address = engine.get_function_address("run")
         engine.remove_module(module)
+    plain = {"ptr": ctypes.c_char_p, "i64": ctypes.c_int64}
     kinds = [
-        ctypes.py_object
-        if name.endswith(".array")
-        else ctypes.c_char_p
-        if kind == "ptr"
-        else ctypes.c_int64
+        ctypes.py_object if name.endswith(".array") else plain[kind]
         for name, kind in fn.parameters.items()
     ]
     function: Any = ctypes.CFUNCTYPE(None, *kinds)(address)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from micrograd_bp.engine import ops
 from micrograd_bp.engine.op import Floats, Operand, Scalar, as_number
@@ -130,10 +131,7 @@ def as_floats(numbers: Any, name: str = "the argument") -> Floats:
     """A float64 array, or an error that names the cause. Text is never parsed."""
     if hasattr(numbers, "mask") and np.ma.is_masked(numbers):
         raise ValueError(f"{name} has masked entries; fill them in or drop them")
-    try:
-        array = np.asarray(numbers)
-    except ValueError as error:
-        raise ValueError(f"{name} is ragged: its rows differ in length") from error
+    array: NDArray[Any] = _plain(numbers, name)
     if array.dtype.kind in "fiub":
         return array.astype(np.float64, copy=False)
     if array.dtype.kind in "mM":
@@ -162,12 +160,12 @@ def holds_operands(array: Any) -> bool:
     return array.dtype == object and any(isinstance(x, Operand) for x in array.flat)
 
 
-def _plain(numbers: Any) -> Any:
+def _plain(numbers: Any, name: str = "the array") -> Any:
     """An ndarray that no longer calls back into this module."""
     try:
         return np.asarray(numbers)
     except ValueError as error:
-        raise ValueError("the array is ragged: its rows differ in length") from error
+        raise ValueError(f"{name} is ragged: its rows differ in length") from error
 
 
 def _wrap(result: Any) -> Any:

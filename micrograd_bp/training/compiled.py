@@ -1,7 +1,6 @@
 """Training in native code: trace the model, loss and rule; move the weights in and out."""
 
 from collections import deque
-from collections.abc import Sequence
 from itertools import repeat
 from typing import Any
 
@@ -11,7 +10,12 @@ from micrograd_bp.compiler import TraceError, native
 from micrograd_bp.compiler.kernels import packed
 from micrograd_bp.compiler.networks import cache, phases, steps
 from micrograd_bp.compiler.networks.layout import aligned_zeros
-from micrograd_bp.compiler.networks.tracing import Network, NetworkTrace, trace_network
+from micrograd_bp.compiler.networks.tracing import (
+    Network,
+    NetworkTrace,
+    are_the_same,
+    trace_network,
+)
 from micrograd_bp.compiler.networks.updates import Plan
 from micrograd_bp.engine import Value
 from micrograd_bp.engine.op import Floats, quietly
@@ -29,7 +33,7 @@ class CompiledTrainer:
     def __init__(self, job: Job) -> None:
         self.job, optimizer = job, job.optimizer
         rule = trace_rule(optimizer)
-        network, trace = trace_network(self.trace, [job.model, job.loss], cache.is_known)
+        network, trace = trace_network(self.trace, [job.model, job.loss])
         weights = self.uses = trace.weights()
         homes, trained = (
             (None, np.arange(len(weights)))
@@ -75,7 +79,7 @@ class CompiledTrainer:
         seed = trace.load("settings", 1) if job.mean and job.batch_size > 1 else 1.0
         packs, gradients = trace.backward(loss, seed)
         loss, used = data_of(loss), trace.weights()
-        self.is_in_order = _addresses(used) == _addresses(job.optimizer.params)  # as in an MLP
+        self.is_in_order = are_the_same(used, job.optimizer.params)  # as in an MLP
         if not self.is_in_order:
             if any(weight._operands for weight in used):
                 raise TraceError("the model uses a Value that was computed before its forward pass")
@@ -89,10 +93,8 @@ class CompiledTrainer:
 
     def call(self, X: Floats, T: Floats, rows: Indices, bounds: Indices, learns: bool) -> Floats:
         """Each step's total loss. Other threads run long steps, so that Ctrl-C is heard here."""
-        losses, signals = (
-            np.zeros(len(bounds) - 1),
-            np.zeros(phases.FIRST_PART + phases.LINE * self.kernel.parts, np.int64),
-        )
+        losses = np.zeros(len(bounds) - 1)
+        signals = np.zeros(phases.FIRST_PART + phases.LINE * self.kernel.parts, np.int64)
         arrays = self.buffers | {"X": X, "T": T, "all_order": rows, "bounds": bounds}
         arrays |= {"losses": losses, "signals": signals}
         arguments = *(arrays[name] for name in self.kernel.ARRAYS), len(losses), self.steps, learns
@@ -158,11 +160,6 @@ class CompiledTrainer:
         # One call into C, which a Ctrl-C cannot cut in half
         deque(map(setattr, optimizer.params, repeat("_number"), numbers), maxlen=0)
         optimizer.zero_grad()
-
-
-def _addresses(values: Sequence[Value]) -> bytes:
-    """The identities of many Values, five times faster than `id` gives them."""
-    return np.fromiter(values, object, len(values)).tobytes()
 
 
 def _match(uses: list[Value], params: list[Value]) -> tuple[Indices | None, Indices]:

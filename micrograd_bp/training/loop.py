@@ -78,7 +78,8 @@ def _samples(model: nn.Module, loss: Loss, X: Any, T: Any, kind: str) -> tuple[F
     T = as_targets(T, len(X), n_outputs, f"{kind}T")
     if loss in LOSSES.values():
         loss([0.5] * n_outputs, T[0].tolist())  # the loss itself knows what it refuses
-        loss([0.5, 0.5], [T.min(), T.max()] if loss is not nn.squared_error else [0, 0])
+    if loss in (nn.cross_entropy, nn.binary_cross_entropy):
+        loss([0.5, 0.5], [T.min(), T.max()])
     return X, T
 
 

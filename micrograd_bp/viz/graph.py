@@ -44,9 +44,10 @@ def draw(
 
 
 def choose_scene(graph: Graph, collapse: str | None, fold: bool) -> tuple[str | None, Scene]:
-    for grouping in [None, "neuron", "layer"] if collapse == "auto" else [collapse]:
-        if len(graph.nodes) > 3 * MAX_BOXES and grouping not in ("layer", collapse or "layer"):
-            continue
+    groupings: list[str | None] = [None, "neuron", "layer"] if collapse == "auto" else [collapse]
+    if len(graph.nodes) > 3 * MAX_BOXES:  # the finer views could not fit, so do not build them
+        groupings = ["layer"] if collapse == "auto" else [collapse] if collapse else []
+    for grouping in groupings:
         if grouping:
             scene = graph.scene(GROUPINGS[grouping](graph), fold_constants=True)
         else:

@@ -3,14 +3,12 @@
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
-from micrograd_bp.compiler.networks.tracing import Network
-
 MAX_KERNELS = 32
 Kernel = TypeVar("Kernel")
 _kernels: dict[Any, Any] = {}
 
 
-def is_known(network: Network) -> bool:
+def is_known(network: Hashable) -> bool:
     return any(key[0] == network for key in list(_kernels))
 
 
@@ -24,7 +22,7 @@ def remember(key: Hashable, kernel: object) -> None:
         _kernels.pop(oldest, None)
 
 
-def kernel_for(build: Callable[..., Kernel], network: Network, *settings: Hashable) -> Kernel:
+def kernel_for(build: Callable[..., Kernel], network: Hashable, *settings: Hashable) -> Kernel:
     key = network, build, settings
     kernel: Kernel | None = recall(key)
     if kernel is None:

@@ -11,7 +11,12 @@ from micrograd_bp.compiler.kernels import packed
 from micrograd_bp.compiler.llvm import Function, Int, literal, vector
 from micrograd_bp.compiler.networks import cache
 from micrograd_bp.compiler.networks.layout import Layout, NetworkWriter
-from micrograd_bp.compiler.networks.tracing import Network, NetworkTrace, trace_network
+from micrograd_bp.compiler.networks.tracing import (
+    Network,
+    NetworkTrace,
+    are_the_same,
+    trace_network,
+)
 from micrograd_bp.engine import Value
 from micrograd_bp.engine.op import Floats
 
@@ -32,9 +37,9 @@ def predict(
     key, used = ((blueprint[0], native.host_width()), blueprint[1]) if blueprint else (None, [])
     kernel = cache.recall(key)
     if kernel is None:
-        network, trace = trace_network(run, [forward], cache.is_known)
+        network, trace = trace_network(run, [forward])
         kernel = cache.kernel_for(_Kernel, network, native.host_width())
-        if blueprint and [*map(id, used)] == [*map(id, trace.weights())]:
+        if blueprint and are_the_same(used, trace.weights()):
             cache.remember(key, kernel)
         used = trace.weights()
     weights = kernel.layout.spread(np.frombuffer(packed(used)))

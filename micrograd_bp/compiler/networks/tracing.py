@@ -4,7 +4,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from micrograd_bp.compiler.ir import Instruction, TraceError
+from micrograd_bp.compiler.networks import cache
 from micrograd_bp.compiler.networks.state import ModuleState
 from micrograd_bp.compiler.symbols import Symbol
 from micrograd_bp.compiler.tracing import Trace, reachable, refuse_change
@@ -144,10 +147,14 @@ class NetworkTrace(Trace):
         return weights
 
 
+def are_the_same(these: Sequence[Value], those: Sequence[Value]) -> bool:
+    """By identity, which an object array's bytes give with no Python call for each Value."""
+    a, b = (np.fromiter(values, object, len(values)).tobytes() for values in (these, those))
+    return a == b
+
+
 def trace_network(
-    run: Callable[[NetworkTrace], Network],
-    roots: Sequence[object],
-    is_known: Callable[[Network], bool],
+    run: Callable[[NetworkTrace], Network], roots: Sequence[object]
 ) -> tuple[Network, NetworkTrace]:
     """Trace, and refuse a model whose result depends on what its earlier calls left behind."""
     objects = reachable(*roots)
@@ -160,12 +167,13 @@ def trace_network(
 
     def require_the_same() -> None:
         again, other = once()
-        if again != network or [*map(id, other.weights())] != [*map(id, trace.weights())]:
+        if again != network or not are_the_same(other.weights(), trace.weights()):
             refuse_change()
 
     try:
         network, trace = once()
-        if state.changes() or not is_known(network):  # a known one has been traced twice already
+        # A network that has a kernel has been traced twice already.
+        if state.changes() or not cache.is_known(network):
             require_the_same()
         if state.advance_counters():
             require_the_same()
