@@ -2,22 +2,42 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
+from micrograd_bp.engine import scope
 from micrograd_bp.engine.op import Scalar, as_number
 from micrograd_bp.engine.value import NO_GRADIENT, Value
+
+
+class _Progress:
+    """An attribute that compiled training advances out of Python's sight."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, optimizer: object, owner: type) -> Any:
+        if scope.tracers and (tracer := scope.tracer()):
+            tracer.read_progress(self.name)
+        return self if optimizer is None else vars(optimizer)[self.name]
+
+    def __set__(self, optimizer: object, value: Any) -> None:
+        vars(optimizer)[self.name] = value
 
 
 class Optimizer:
     """Subclass it and write `update`, which then serves eager and compiled training."""
 
     state_size = 0  # how many numbers `update` keeps for each weight; they start at 0
+    steps, state = _Progress(), _Progress()
 
     def __init__(self, params: Iterable[Value], lr: float) -> None:
         params = list(params)
         if not params:
-            raise ValueError("the optimizer got no parameters")
+            raise ValueError(
+                "the optimizer got no parameters; a Value computed from others is none"
+            )
         for param in params:
             if not isinstance(param, Value) or param._operands:
                 raise TypeError(f"parameters must be leaves, as from model.parameters(): {param!r}")

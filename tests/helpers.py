@@ -1,3 +1,4 @@
+import inspect
 import json
 import operator
 import xml.etree.ElementTree as ET
@@ -35,6 +36,13 @@ def svg_texts(svg):
     return ["".join(text.itertext()).replace("\xa0", " ") for text in texts]
 
 
+def marked_line(function):
+    """How a refusal names the function's line that ends in "# here", as a pattern."""
+    lines, first = inspect.getsourcelines(function)
+    number = next(i for i, line in enumerate(lines, first) if line.rstrip().endswith("# here"))
+    return rf"{Path(function.__code__.co_filename).name}, line {number}\)"
+
+
 def close(actual, expected, tolerance=1e-12):
     np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance)
 
@@ -52,8 +60,8 @@ _REFERENCES = {
     "softmax": lambda z, total: mp.exp(z) / total,
     "dot": lambda a, b, c, d, bias: a * c + b * d + bias,
     "relu": lambda x: max(x, 0),
-    "maximum": max,
-    "minimum": min,
+    **dict.fromkeys(("maximum", "max"), max),
+    **dict.fromkeys(("minimum", "min"), min),
     "where": lambda condition, a, b: a if condition else b,
     "identity": lambda x: x,
 }

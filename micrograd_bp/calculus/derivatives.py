@@ -1,12 +1,12 @@
 """`grad`, `value_and_grad`, `jacobian` and `hessian`."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
+from micrograd_bp.arrays.nests import Leaf, take
 from micrograd_bp.calculus.recording import Recording
-from micrograd_bp.calculus.structure import Shape, Transform, positions, resolve, take
-from micrograd_bp.engine.scope import collector_paused
+from micrograd_bp.calculus.transform import Transform, positions, resolve
+from micrograd_bp.engine.scope import without_collector
 
 Argnums: TypeAlias = int | Sequence[int]
 
@@ -18,29 +18,31 @@ class Derivative(Transform):
         self.is_tuple = isinstance(argnums, tuple | list)
 
     def __call__(self, *args: Any, **options: Any) -> Any:
-        with collector_paused():
-            return self.differentiate(args, options)
+        return without_collector(lambda: self.differentiate(args, options))
 
     def differentiate(self, args: Sequence[Any], options: dict[str, Any]) -> Any:
         chosen = resolve(self.argnums, len(args), "argnums")
-        call = Recording(self.function, args, options, chosen)
-        if self.kind != "jacobian" and (call.nest.container or call.nest.shape):
-            got = (
-                call.nest.container.__name__ if call.nest.container else f"shape {call.nest.shape}"
-            )
-            raise TypeError(
-                f"{self.kind} needs a function that returns one number, got {got}: "
-                "sum the result, or use mg.jacobian"
-            )
+        call = Recording(
+            self.function, args, options, chosen, self.kind * (self.kind != "jacobian")
+        )
         rows = iter(call.jacobian())
 
-        def blocks(shape: Shape) -> Any:
-            """The derivatives of one part of the result, by each chosen argument."""
-            part, by_argument = take(rows, shape), []
-            for start, argument_shape in (call.places[i] for i in chosen):
-                end = start + math.prod(argument_shape)
-                entries = [entry for row in part for entry in row[start:end]]
-                by_argument.append(call.export(entries, shape + argument_shape))
+        def blocks(output: Leaf) -> Any:
+            """The derivatives of one part of the result, laid out as each chosen argument is."""
+            part, start = take(rows, output), 0
+
+            def block(leaf: Leaf) -> Any:
+                nonlocal start
+                columns = slice(start, start := start + leaf.size)
+                layout = Leaf(
+                    output.shape + leaf.shape, float, None if output.shape else leaf.labels
+                )
+                return call.export([entry for row in part for entry in row[columns]], layout)
+
+            by_argument = []
+            for i in chosen:
+                start, nest = call.places[i]
+                by_argument.append(nest.fill(block))
             return tuple(by_argument) if self.is_tuple else by_argument[0]
 
         derivative = call.nest.fill(blocks)
@@ -48,7 +50,7 @@ class Derivative(Transform):
 
 
 def grad(f: Callable[..., Any], argnums: Argnums = 0) -> Derivative:
-    """The gradient of a function that returns one number, shaped like the argument.
+    """The gradient of a function that returns one number, laid out like the argument.
 
     A tuple of `argnums` gives a tuple of gradients. The result is floats, or Values if it
     depends on a Value from outside the call, so that it can be differentiated in turn.

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from micrograd_bp.arrays.nests import Flat, entry_names, unflatten
 from micrograd_bp.calculus.derivatives import Argnums
 from micrograd_bp.calculus.recording import Recording
-from micrograd_bp.calculus.structure import flatten, positions, resolve, unflatten
+from micrograd_bp.calculus.transform import positions, resolve
 from micrograd_bp.engine.op import Floats, quietly
 from micrograd_bp.engine.value import data_of
 
@@ -24,19 +25,19 @@ def gradcheck(
     chosen = resolve(wanted, len(args), "argnums")
     call = Recording(f, args, {}, chosen)
     automatic = np.array([[data_of(entry) for entry in row] for row in call.jacobian()])
-    for i, (start, shape) in call.places.items():
-        numbers = [data_of(x) for x in flatten(args[i], f"argument {i}")[0]]
-        for j, index in enumerate(np.ndindex(shape)):
+    for i, (start, nest) in call.places.items():
+        numbers = [data_of(x) for x in Flat(args[i], f"argument {i}").numbers()]
+        for j, name in enumerate(entry_names(nest, f"argument {i}")):
 
             def at(x: float, i: int = i, j: int = j, rest: Any = numbers) -> Floats:
-                moved = unflatten([*rest[:j], x, *rest[j + 1 :]], call.places[i][1])
+                moved = unflatten(call.places[i][1], [*rest[:j], x, *rest[j + 1 :]])
                 outputs = Recording(f, [*args[:i], moved, *args[i + 1 :]], {}, chosen).outputs
                 return np.array([data_of(output) for output in outputs])
 
             slopes, doubts = _slopes(at, numbers[j])
             for k, (ours, slope, doubt) in enumerate(zip(automatic[:, start + j], slopes, doubts)):
                 if not abs(ours - slope) <= rtol * abs(slope) + 4 * doubt < np.inf:
-                    place = f"argument {i}{list(index) if index else ''} = {numbers[j]!r}"
+                    place = f"{name} = {numbers[j]!r}"
                     raise AssertionError(
                         f"the derivative{f' of output {k}' * (len(slopes) > 1)} by {place} is "
                         f"{ours:.10g} by autograd, but {slope:.10g} by finite differences"

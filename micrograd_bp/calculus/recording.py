@@ -3,12 +3,15 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from micrograd_bp.calculus.structure import Shape, flatten, flatten_result, unflatten
-from micrograd_bp.engine import Value, ops, scope
+import numpy as np
+
+from micrograd_bp.arrays.nests import Flat, Leaf, Nest, note_ragged, take
+from micrograd_bp.arrays.value_array import adopted
+from micrograd_bp.engine import Value, calls, handlers, ops, scope
 from micrograd_bp.engine.guarded import settled
 from micrograd_bp.engine.op import Scalar
 from micrograd_bp.engine.sweep import sort_results, sweep
-from micrograd_bp.engine.value import CONSTANT, data_of, leaf, record
+from micrograd_bp.engine.value import CONSTANT, constant, data_of, record
 
 
 class Recording:
@@ -24,17 +27,33 @@ class Recording:
         args: Sequence[Any],
         options: Mapping[str, Any],
         chosen: Sequence[int],
+        scalar_for: str = "",
     ) -> None:
-        args = list(args)
-        self.inputs: list[Value] = []
-        self.places: dict[int, tuple[int, Shape]] = {}  # of each chosen argument in `inputs`
-        with scope.new_epoch() as start:
-            for i in dict.fromkeys(chosen):
-                numbers, shape = flatten(args[i], f"argument {i}")
-                nodes = [_stand_in(number) for number in numbers]
-                self.places[i], args[i] = (len(self.inputs), shape), unflatten(nodes, shape)
-                self.inputs += nodes
-            self.outputs, self.nest = flatten_result(function(*args, **options))
+        args, call = list(args), scope.Call(function)
+        start, call.can_catch = call.epoch, handlers.can_catch(function, call.home)
+        self.inputs: list[Value] = call.arguments
+        self.places: dict[int, tuple[int, Nest]] = {}  # of each chosen argument in `inputs`
+        flats = {i: Flat(args[i], f"argument {i}") for i in chosen}
+        for i, flat in flats.items():
+            self.places[i], numbers = (len(self.inputs), flat.nest), iter(flat.numbers())
+            args[i] = flat.nest.fill(lambda leaf: self.stand_in(leaf, take(numbers, leaf)))  # noqa: B023
+        try:
+            result = calls.run(call, lambda: function(*args, **options))
+            flat = Flat(result, "the function's result", (type(None), str), is_result=True)
+            self.outputs, self.nest = flat.numbers(), flat.nest
+            if scalar_for and not (isinstance(self.nest, Leaf) and not self.nest.shape):
+                got = (
+                    f"shape {self.nest.shape}"
+                    if isinstance(self.nest, Leaf)
+                    else type(result).__name__
+                )
+                raise TypeError(
+                    f"{scalar_for} needs a function that returns one number, got {got}: "
+                    "sum the result, or use mg.jacobian"
+                )
+        except Exception as error:
+            note_ragged(error, list(flats.values()))
+            raise
         roots = [output for output in self.outputs if isinstance(output, Value)]
         self.order = sort_results(roots, since=start)
         older = [v for node in self.order for v in node._operands if v._epoch < start]
@@ -43,6 +62,12 @@ class Recording:
         if self.builds_graph:
             stand_ins = set(self.inputs)
             self.order = [node for node in self.order if node not in stand_ins]
+
+    def stand_in(self, leaf: Leaf, numbers: list[Scalar]) -> Any:
+        nodes = list(map(_fresh, numbers))
+        self.inputs += nodes
+        kind = np.float64 if issubclass(leaf.kind, np.generic) else float
+        return leaf._replace(kind=kind).build(nodes, adopted)
 
     def jacobian(self) -> list[list[Scalar]]:
         """A row per output and a column per input, by the mode that takes fewer sweeps."""
@@ -82,18 +107,20 @@ class Recording:
         return rows
 
     def value(self) -> Scalar:
-        return self.export(self.outputs if self.builds_graph else [data_of(self.outputs[0])], ())
+        return self.export(
+            self.outputs if self.builds_graph else [data_of(self.outputs[0])], Leaf((), float)
+        )
 
-    def export(self, numbers: list[Scalar], shape: Shape) -> Any:
+    def export(self, numbers: list[Scalar], leaf: Leaf) -> Any:
         if self.builds_graph:
-            numbers = [x if isinstance(x, Value) else leaf(x, CONSTANT) for x in numbers]
-        return unflatten(numbers, shape)
+            numbers = [x if isinstance(x, Value) else constant(x) for x in numbers]
+        return leaf.build(numbers, adopted)
 
 
-def _stand_in(number: Scalar) -> Value:
-    if isinstance(number, Value) and number._rule is not CONSTANT:
-        return +number
-    return Value(data_of(number))
+def _fresh(number: Scalar) -> Value:
+    if not isinstance(number, Value):
+        return Value(number)
+    return type(number)(number.data) if number._rule is CONSTANT else ops.identity(number)
 
 
 def _as_values(node: Value) -> tuple[Scalar, ...]:

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from micrograd_bp import nn
+from micrograd_bp.arrays import as_floats
 from micrograd_bp.checking.comparison import autograd_backprop
 from micrograd_bp.checking.mistakes import SLIPS, Problem, gradients_with
-from micrograd_bp.engine.arrays import as_floats
 from micrograd_bp.engine.op import Floats
 from micrograd_bp.nn.data import require_count
 from micrograd_bp.nn.losses import LOSSES, Loss, as_loss

@@ -71,7 +71,7 @@ def compare(
         raise ValueError(
             "the delta rule has no formula for a function of your own: check it with mg.gradcheck"
         )
-    X, T = samples_for(model, X, T)
+    X, T = samples_for(model, X, T, lambda _: model.sizes[-1])
     by_hand = delta_rule.backprop(*model.to_weights(), X, T, activation, output, loss.__name__)
     deltas, weight_grads, bias_grads = autograd_backprop(model, X, T, loss)
 

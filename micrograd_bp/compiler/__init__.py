@@ -1,6 +1,6 @@
 """Trace → IR → passes → schedule → LLVM text → callable. See docs/compiler.md."""
 
-from micrograd_bp.compiler.ir import TraceError
 from micrograd_bp.compiler.transforms import jit, vmap
+from micrograd_bp.engine.refusals import TraceError
 
 __all__ = ["TraceError", "jit", "vmap"]

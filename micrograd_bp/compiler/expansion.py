@@ -1,5 +1,6 @@
 """The ops that are neither one machine instruction nor a function of the C library."""
 
+from functools import reduce
 from typing import Any
 
 from micrograd_bp.compiler.ir import Program
@@ -36,6 +37,8 @@ _EXPANSIONS: dict[str, Any] = {
     "relu": _relu,
     "maximum": lambda a, b: ops.where((a >= b) | (a != a), a, b),
     "minimum": lambda a, b: ops.where((a <= b) | (a != a), a, b),
+    "max": lambda *xs: reduce(_EXPANSIONS["maximum"], xs),
+    "min": lambda *xs: reduce(_EXPANSIONS["minimum"], xs),
 }
 
 

@@ -8,10 +8,6 @@ from typing import Any, TypeAlias
 Instruction: TypeAlias = tuple[str, tuple[int, ...], Any]
 
 
-class TraceError(TypeError):
-    """The function does something that compiled code could not repeat on other numbers."""
-
-
 @dataclass(repr=False)
 class Program:
     code: list[Instruction] = field(default_factory=list)

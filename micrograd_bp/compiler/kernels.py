@@ -3,15 +3,15 @@
 import math
 import struct
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import count
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from micrograd_bp.calculus.structure import Nest, Shape
+from micrograd_bp.arrays.nests import Branch, Leaf, Nest, Shape, leaves
 from micrograd_bp.compiler import native
 from micrograd_bp.compiler.ir import Program
+from micrograd_bp.compiler.links import Graph
 from micrograd_bp.compiler.llvm import Function
 from micrograd_bp.compiler.passes import optimise
 from micrograd_bp.compiler.schedule import Schedule
@@ -29,12 +29,7 @@ class Traced:
     program: Program
     nest: Nest
     parameters: dict[Value, None]  # in order; as keys they are compared by identity
-
-    @property
-    def shapes(self) -> list[Shape]:
-        shapes: list[Shape] = []
-        self.nest.fill(shapes.append)
-        return shapes
+    graph: Graph | None = field(compare=False)  # if the result depends on outside Values
 
 
 def single_entry(program: Program, n_parameters: int) -> tuple[Function, int]:
@@ -54,15 +49,15 @@ def single_entry(program: Program, n_parameters: int) -> tuple[Function, int]:
     return fn, 0 if is_small else scratch
 
 
-def single_kernel(traced: Traced) -> Callable[[bytes], Any]:
-    """A function of the packed arguments. On a tiny program, its Python is the whole cost."""
-    fn, scratch = single_entry(optimise(traced.program), len(traced.parameters))
+def single_kernel(program: Program, nest: Nest, n_parameters: int) -> Callable[[bytes], Any]:
+    """A function of the packed parameters and arguments. On a tiny program, its Python is the
+    whole cost."""
+    fn, scratch = single_entry(optimise(program), n_parameters)
     run = native.compile_entry(fn, in_haste=fn.module.length > HASTE_FROM)
-    size, parameters = len(traced.program.outputs), traced.parameters
-    zeros, empty, unpack = np.zeros, np.empty, _unpacker(traced.nest)
+    size, zeros, empty, unpack = len(program.outputs), np.zeros, np.empty, _unpacker(nest)
 
-    def call(arguments: bytes) -> Any:
-        out, numbers = zeros(size), packed(parameters) + arguments if parameters else arguments
+    def call(numbers: bytes) -> Any:
+        out = zeros(size)
         if scratch:
             run(out, empty(scratch), numbers)
         else:
@@ -78,12 +73,18 @@ def _unpacker(nest: Nest) -> Callable[[Floats], Any]:
 
     def build(nest: Nest) -> Callable[[Floats], Any]:
         nonlocal offset
-        if nest.container:
+        if isinstance(nest, Branch):
             parts = [build(part) for part in nest.parts]
-            assemble = tuple if nest.container is tuple else nest.assemble
-            return lambda out: assemble([part(out) for part in parts])
+            if nest.kind is tuple and len(parts) == 2:  # a value and its gradient, most often
+                first, second = parts
+                return lambda out: (first(out), second(out))
+            return lambda out: nest.assemble([part(out) for part in parts])
+        if not isinstance(nest, Leaf):
+            return lambda _: nest.value
         shape, start = nest.shape, offset
-        end = offset = start + math.prod(shape)
+        end = offset = start + nest.size
+        if nest.is_boolean or nest.labels:
+            return lambda out: nest.build(out[start:end].tolist())
         if len(shape) > 1:
             return lambda out: out[start:end].reshape(shape)
         return (lambda out: out[start:end]) if shape else (lambda out: out.item(start))
@@ -111,28 +112,20 @@ def rows_entry(
 
 
 def rows_kernel(
-    traced: Traced, inputs: Sequence[str], strides: Mapping[str, int]
-) -> Callable[[list[Floats], int], Any]:
-    """A function of the contiguous arguments and the number of rows."""
-    program, shapes, nest, parameters = (
-        optimise(traced.program),
-        traced.shapes,
-        traced.nest,
-        traced.parameters,
-    )
+    program: Program, nest: Nest, inputs: Sequence[str], strides: Mapping[str, int]
+) -> Callable[[list[Floats], int, bytes], Any]:
+    """A function of the contiguous arguments, the number of rows and the packed parameters."""
+    program, shapes = optimise(program), [leaf.shape for leaf in leaves(nest)]
     fn, scratch = rows_entry(program, shapes, inputs, strides)
     run, width = native.compile_entry(fn), native.host_width()
     nanoseconds = fn.module.length * 0.3 / width
 
-    def call(arrays: list[Floats], rows: int) -> Any:
+    def call(arrays: list[Floats], rows: int, numbers: bytes) -> Any:
         if 0 < rows < width:  # fill the one vector by repeating rows
             arrays = [
                 a[np.arange(width) % rows] if n in strides else a for n, a in zip(inputs, arrays)
             ]
-        outs, numbers = (
-            [np.empty((max(rows, width), *shape)) for shape in shapes],
-            packed(parameters),
-        )
+        outs = [np.empty((max(rows, width), *shape)) for shape in shapes]
 
         def work(ranges: Iterator[tuple[int, int]]) -> None:
             buffers = *arrays, *outs, np.empty(scratch), np.empty(scratch), numbers
@@ -140,7 +133,7 @@ def rows_kernel(
                 run(*buffers, first, max(last, width))
 
         native.over_rows(work, rows, width, nanoseconds)
-        position = count()
-        return nest.fill(lambda _: outs[next(position)][:rows])
+        filled = (out[:rows] for out in outs)
+        return nest.fill(lambda leaf: next(filled) != 0 if leaf.is_boolean else next(filled))
 
     return call

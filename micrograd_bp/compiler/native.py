@@ -2,18 +2,40 @@
 
 import ctypes
 import os
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
 from micrograd_bp.compiler.llvm import Function, Module
 from micrograd_bp.compiler.schedule import round_up
+from micrograd_bp.engine.scope import Result
 
 ALIGNED = ("scratch", "shared")
 SLACK = 16  # doubles to add to such a buffer: for aligning it, and for a vector at its end
+
+
+def _out_of_ctrl_cs_way(work: Callable[[], Result]) -> Result:
+    """Cut short, llvmlite frees things twice or in the wrong order. Only the main thread is ever
+    interrupted, so another does the work, and finishes it even if nobody waits any more."""
+    future: Future[Result] = Future()
+    finished = threading.Lock()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+        finished.release()
+
+    finished.acquire()
+    threading.Thread(target=run, name="micrograd_bp compiler", daemon=False).start()
+    finished.acquire()
+    return future.result()
 
 
 @cache
@@ -27,7 +49,7 @@ def _llvm() -> Any:
 
 @cache
 def _features() -> Any:
-    return _llvm().get_host_cpu_features()
+    return _out_of_ctrl_cs_way(lambda: _llvm().get_host_cpu_features())
 
 
 def has_avx512() -> bool:
@@ -65,19 +87,8 @@ def entry(
 
 def compile_entry(fn: Function, in_haste: bool = False) -> Callable[..., None]:
     """The callable releases the GIL, and its machine code lives as long as it does."""
-    llvm, text = _llvm(), str(fn.module)
-    machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-        cpu=llvm.get_host_cpu_name(),
-        features=_features().flatten(),
-        opt=0 if in_haste else 1,
-        jit=True,
-    )
-    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
-        module.verify()
-        engine = llvm.create_mcjit_compiler(module, machine)
-        engine.finalize_object()
-        address = engine.get_function_address("run")
-        engine.remove_module(module)
+    text, features = str(fn.module), _features().flatten()
+    engine, address = _out_of_ctrl_cs_way(lambda: _machine_code(text, features, in_haste))
     plain = {"ptr": ctypes.c_char_p, "i64": ctypes.c_int64}
     kinds = [
         ctypes.py_object if name.endswith(".array") else plain[kind]
@@ -88,14 +99,27 @@ def compile_entry(fn: Function, in_haste: bool = False) -> Callable[..., None]:
     return function  # type: ignore[no-any-return]
 
 
+def _machine_code(text: str, features: str, in_haste: bool) -> tuple[Any, int]:
+    llvm = _llvm()
+    machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
+        cpu=llvm.get_host_cpu_name(), features=features, opt=0 if in_haste else 1, jit=True
+    )
+    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+        module.verify()
+        engine = llvm.create_mcjit_compiler(module, machine)
+        try:
+            engine.finalize_object()
+            return engine, engine.get_function_address("run")
+        finally:
+            engine.remove_module(module)  # or the engine would free it after its context
+
+
 def on_threads(
     work: Callable[[], None], threads: int, cancel: Callable[[], object], takes_part: bool = True
 ) -> None:
     """Run `work` on so many threads. They end with the call, so that forking stays safe."""
     if threads == 1 and takes_part:
         return work()
-    from concurrent.futures import ThreadPoolExecutor
-
     with ThreadPoolExecutor(threads) as pool:
         try:
             others = [pool.submit(work) for _ in range(threads - takes_part)]

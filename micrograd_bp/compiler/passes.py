@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 
 from micrograd_bp.compiler.expansion import expand
 from micrograd_bp.compiler.ir import Instruction, Program
@@ -18,6 +18,22 @@ _CONDITIONS: dict[str, Callable[..., bool]] = {
     "and": lambda a, b: bool(a and b),
     "or": lambda a, b: bool(a or b),
 }
+
+
+def interpret(program: Program, buffers: Mapping[str, Sequence[float]]) -> list[float]:
+    """The number of each instruction of a trace."""
+    numbers: list[float] = []
+    with quietly():
+        for op, operands, detail in program.code:
+            if op in ("const", "load"):
+                numbers.append(float(detail if op == "const" else buffers[detail[0]][detail[1]]))
+            else:
+                numbers.append(_evaluate(op, [numbers[i] for i in operands]))
+    return numbers
+
+
+def _evaluate(op: str, numbers: Sequence[float | None]) -> float:
+    return float((_CONDITIONS.get(op) or OPS[op])(*numbers))
 
 
 def optimise(program: Program) -> Program:
@@ -81,7 +97,7 @@ class _Simplifier:
             return operands[1 if numbers[0] else 2]
         if None not in numbers and (op in OPS or op in _CONDITIONS):
             with quietly():
-                return self.constant((_CONDITIONS.get(op) or OPS[op])(*numbers))
+                return self.constant(_evaluate(op, numbers))
         if op == "multiply":
             for number, other in zip(numbers, operands[::-1]):
                 if number in (1, -1):

@@ -1,13 +1,19 @@
 """`Symbol`: a stand-in for a number. Arithmetic on it writes instructions."""
 
 import math
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
-from micrograd_bp.compiler.ir import Instruction, Program, TraceError
-from micrograd_bp.engine import Op, arrays, ops
+import numpy as np
+
+from micrograd_bp.arrays import dispatch
+from micrograd_bp.arrays.value_array import is_condition
+from micrograd_bp.compiler.ir import Instruction, Program
+from micrograd_bp.engine import Op, frames, handlers, ops, scope
 from micrograd_bp.engine.guarded import Guarded
-from micrograd_bp.engine.op import Scalar, Traced, as_number
+from micrograd_bp.engine.op import Operand, Scalar, Traced, as_number, by_numpy, is_number, is_numpy
+from micrograd_bp.engine.refusals import refuse
 
 MAX_INSTRUCTIONS = 1_000_000
 REMEDIES = (
@@ -38,7 +44,9 @@ class Builder:
         """The instruction that holds a symbol or a constant."""
         if type(x) is Symbol:
             if x.builder is not self or not self.is_open:
-                raise TraceError("a traced number was kept, and used outside its own trace")
+                refuse(
+                    "a traced number was kept, and used outside its own trace", is_compiling=True
+                )
             return x.index
         text = repr(x if type(x) is float else as_number(x))
         if text not in self.constants:
@@ -50,33 +58,93 @@ class Builder:
 
 
 def refuse_size() -> NoReturn:
-    raise TraceError(
+    refuse(
         f"the trace has passed its limit of {MAX_INSTRUCTIONS:,} instructions, as every loop is "
-        "unrolled: compile one step or one row, and loop in Python or with mg.vmap"
+        "unrolled: compile one step or one row, and loop in Python or with mg.vmap",
+        is_compiling=True,
     )
 
 
 def _operator(name: str, reflected: bool = False) -> Callable[["Symbol", Any], Any]:
+    is_comparison = name in ("less", "less_equal", "equal", "not_equal")
+
     def method(self: "Symbol", other: Any) -> Any:
-        if type(other) is not Symbol:
-            try:
-                other = as_number(other)
-            except TypeError:
-                return NotImplemented
-            if other == 1.0 and name == "multiply":  # most of a sweep: the partials of +
-                return self
-        return self.builder.emit(name, (other, self) if reflected else (self, other))
+        if type(other) is float:
+            if other == 1.0 and name == "multiply" and not self.is_condition:
+                return self  # most of a sweep: the partials of +
+            as_numpy = self._is_numpy
+        elif type(other) is Symbol or is_number(other):
+            as_numpy = self._is_numpy or is_numpy(other)
+            if self.is_condition and is_condition(other) and not is_comparison:
+                if name == "add" and as_numpy and not _is_counted(self, other, name):
+                    return self | other
+                if name == "multiply" and as_numpy:
+                    return self & other
+                _is_counted(self, other, name)
+        else:
+            return by_numpy(name, self, other, reflected)
+        operands = (other, self) if reflected else (self, other)
+        if name == "divide" and getattr(scope.this_thread.call, "can_catch", False):
+            handlers.honour(name, operands, as_numpy)
+        result = self.builder.emit(name, operands)
+        result._is_numpy, result.is_condition = as_numpy, is_comparison
+        return result
+
+    return method
+
+
+def _is_counted(a: "Symbol", b: Scalar, name: str) -> bool:
+    """In a plain array of objects, NumPy does not know that its elements are booleans."""
+    if not (a.is_listed and getattr(b, "is_listed", True)) or name == "multiply":
+        return False
+    caller = sys._getframe(2)
+    is_sum = caller.f_code.co_name in ("_sum", "_mean", "_wrapreduction")
+    if not (is_sum and frames.package_running(caller) == "numpy"):
+        refuse("np.array cannot make a mask of traced conditions: use np.stack")
+    return True
+
+
+def _logical(name: str) -> Callable[["Symbol", Any], Any]:
+    def method(self: "Symbol", other: Any) -> Any:
+        if not (type(other) is Symbol or is_number(other) or isinstance(other, Operand)):
+            return by_numpy(f"bitwise_{name}", self, other, False)
+        if not (self.is_condition and is_condition(other)):
+            refuse("&, | and ^ work on conditions only, since arguments are floats: write k != 0")
+        as_numpy = self._is_numpy or is_numpy(other)
+        if type(other) is Symbol or name == "xor":
+            result = self.builder.emit("not_equal" if name == "xor" else name, (self, other))
+        elif bool(other) == (name == "and"):
+            result = self
+        else:
+            return np.bool_(other) if as_numpy else other
+        return result.retyped(as_numpy, is_condition=True)
 
     return method
 
 
 class Symbol(Traced):
-    """Conditions are symbols too, and count as 1.0 or 0.0 as Python's do."""
+    """It stands for a float, or for a condition; each may be Python's or NumPy's."""
 
-    __slots__ = ("builder", "index")
+    __slots__ = ("_is_numpy", "builder", "index", "is_condition", "is_listed")
 
     def __init__(self, builder: Builder, index: int) -> None:
         self.builder, self.index = builder, index
+        self._is_numpy = self.is_condition = self.is_listed = False
+
+    def retyped(self, is_numpy: bool, is_condition: bool = False) -> "Symbol":
+        symbol = Symbol(self.builder, self.index)
+        symbol._is_numpy, symbol.is_condition = is_numpy, is_condition
+        return symbol
+
+    def listed(self) -> "Symbol":
+        self.is_listed = True
+        return self
+
+    @property
+    def __array_struct__(self) -> NoReturn:
+        """NumPy looks for this on each thing that it is about to put into an array."""
+        self.listed()
+        raise AttributeError("__array_struct__")
 
     __add__, __radd__ = _operator("add"), _operator("add", reflected=True)
     __sub__, __rsub__ = _operator("subtract"), _operator("subtract", reflected=True)
@@ -85,43 +153,43 @@ class Symbol(Traced):
     __lt__, __gt__ = _operator("less"), _operator("less", reflected=True)
     __le__, __ge__ = _operator("less_equal"), _operator("less_equal", reflected=True)
     __eq__, __ne__ = _operator("equal"), _operator("not_equal")
-    __array_ufunc__, __array_function__ = arrays.array_ufunc, arrays.array_function
+    __and__ = __rand__ = _logical("and")
+    __or__ = __ror__ = _logical("or")
+    __xor__ = __rxor__ = _logical("xor")
 
     def __pow__(self, exponent: Scalar) -> Scalar:
-        return ops.power(self, exponent)
+        return self._raised(self, exponent)
 
     def __rpow__(self, base: Scalar) -> Scalar:
-        return ops.power(base, self)
+        return self._raised(base, self)
+
+    def _raised(self, base: Scalar, exponent: Scalar) -> Scalar:
+        as_numpy = is_numpy(base) or is_numpy(exponent)
+        if getattr(scope.this_thread.call, "can_catch", False):
+            handlers.honour("pow", (base, exponent), as_numpy)
+        result = ops.power(base, exponent)
+        return result.retyped(as_numpy) if type(result) is Symbol else result
 
     def __neg__(self) -> "Symbol":
-        return self.builder.emit("negative", (self,))
+        return self.builder.emit("negative", (self,)).retyped(self._is_numpy)
 
     def __abs__(self) -> "Symbol":
-        return self.builder.emit("abs", (self,))
+        is_mask = self.is_condition and self._is_numpy
+        return self.builder.emit("abs", (self,)).retyped(self._is_numpy, is_mask)
 
-    def __and__(self, other: Scalar) -> Scalar:
-        if isinstance(other, Symbol):
-            return self.builder.emit("and", (self, other))
-        return self if as_number(other) else False
-
-    def __or__(self, other: Scalar) -> Scalar:
-        if isinstance(other, Symbol):
-            return self.builder.emit("or", (self, other))
-        return True if as_number(other) else self
-
-    __rand__, __ror__ = __and__, __or__
-
-    def __invert__(self) -> NoReturn:
-        raise TraceError("~ does not negate one of Python's conditions: write `condition == 0`")
+    def __invert__(self) -> Scalar:
+        if not (self.is_condition and (self._is_numpy or self.is_listed)):
+            refuse("~ does not negate a number or one of Python's conditions: write `x == 0`")
+        return (self == 0.0).retyped(is_numpy=True, is_condition=True)
 
     def __bool__(self) -> NoReturn:
-        raise TraceError(
+        refuse(
             "the function branches (if, while, and, or, max, min) on an argument or a parameter, "
             f"whose number is not known while compiling. {REMEDIES}"
         )
 
     def __float__(self, *_: object) -> NoReturn:
-        raise TraceError(
+        refuse(
             "the function needs the plain number of an argument or a parameter, which is not "
             "known while compiling. Use mg's functions in place of math's, arrays of dtype=object, "
             f"and for an index a one-hot input or jit's static_argnums. {REMEDIES}"
@@ -150,6 +218,9 @@ class Symbol(Traced):
         return emit(op.name, *operands)
 
 
+dispatch.take_over(Symbol)
+
+
 def emit(op: str, *operands: Scalar) -> Symbol:
     """An instruction, written into the program of the symbols among its operands."""
     return next(x for x in operands if type(x) is Symbol).builder.emit(op, operands)
@@ -165,5 +236,5 @@ def _power(x: Scalar, p: Scalar) -> Scalar:
         return emit("pow", x, p)
     if abs(p) == 0.5:
         root = ops.where(x == -math.inf, math.inf, abs(ops.sqrt(x)))  # as C's pow has it
-        return root if p > 0 else 1.0 / root
-    return math.prod([x if p > 0 else 1.0 / x] * int(abs(p)), start=1.0)
+        return root if p > 0 else ops.divide(1.0, root)
+    return math.prod([x if p > 0 else ops.divide(1.0, x)] * int(abs(p)), start=1.0)

@@ -8,15 +8,16 @@ the copier's memo, and nodes that are copied together stay shared.
 import copyreg
 import threading
 import weakref
-from typing import Any
+from typing import Any, NoReturn
 
 from micrograd_bp.engine import ops, scope
 from micrograd_bp.engine.op import Op
+from micrograd_bp.engine.refusals import refuse
 from micrograd_bp.engine.value import CONSTANT, INPUT, NO_GRADIENT, PARAMETER, Value
 
 _BUILT_IN = {op.name: op for op in (*ops.OPS.values(), INPUT, PARAMETER, CONSTANT)}
-_BUILT_IN["fixed_power"] = ops.fixed_power
-_NAMES = {op: name for name, op in _BUILT_IN.items()}
+_BUILT_IN |= {"fixed_power": ops.fixed_power, "alias": ops.alias}
+NAMES = {op: name for name, op in _BUILT_IN.items()}
 _this_thread = threading.local()
 
 
@@ -28,6 +29,19 @@ class _Copy:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return tuple, ()
+
+
+class _Original:
+    """Inside a derivative a copy is the same variable, as a float's copy is the same number."""
+
+    def __init__(self, node: Value) -> None:
+        self.node = node
+
+    def __deepcopy__(self, memo: object) -> "_Original":
+        return self
+
+    def __reduce__(self) -> NoReturn:
+        refuse("pickling a Value inside a derivative would cut it off from its gradient")
 
 
 def _copy_in_progress(node: Value) -> _Copy:
@@ -53,13 +67,15 @@ def _unmet_ancestors(node: Value, met: set[Value]) -> list[Value]:
 
 
 def _reduce_value(node: Value) -> tuple[Any, ...]:
+    if (call := scope.this_thread.call) and call.carries_gradient(node):
+        return getattr, (_Original(node), "node")
     first = None
     if node._operands:
         copy = _copy_in_progress(node)
         first = copy, _unmet_ancestors(node, copy.met)
         copy.met.add(node)
     gradient = None if node._gradient is NO_GRADIENT else node._gradient
-    fields = node._rule, node._operands, node._inputs, node.data, gradient, node.label
+    fields = node._rule, tuple(node._operands), node._inputs, node.data, gradient, node.label
     return _rebuild, (first, type(node), *fields)
 
 
@@ -67,13 +83,13 @@ def _rebuild(_first: object, kind: type[Value], *fields: Any) -> Value:
     node = object.__new__(kind)
     node._rule, node._operands, node._inputs, node._number, gradient, node.label = fields
     node._gradient = NO_GRADIENT if gradient is None else gradient
-    node._epoch = scope.epoch
+    node._epoch, node._is_numpy = scope.epoch, False
     return node
 
 
 def _reduce_op(op: Op) -> tuple[Any, ...]:
-    if op in _NAMES:
-        return _built_in, (_NAMES[op],)
+    if op in NAMES:
+        return _built_in, (NAMES[op],)
     return Op, (op.name, op.symbol, op.forward, op.partials)
 
 
@@ -81,6 +97,6 @@ def _built_in(name: str) -> Op:
     return _BUILT_IN[name]
 
 
-def register() -> None:
-    copyreg.pickle(Value, _reduce_value)
+def register(kind: type[Value]) -> None:
+    copyreg.pickle(kind, _reduce_value)
     copyreg.pickle(Op, _reduce_op)

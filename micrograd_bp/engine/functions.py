@@ -8,9 +8,8 @@ from functools import reduce
 import numpy as np
 
 from micrograd_bp.engine import ops, scope
-from micrograd_bp.engine.arrays import as_array
 from micrograd_bp.engine.op import Scalar, as_number
-from micrograd_bp.engine.value import CONSTANT, Value, data_of, leaf, record
+from micrograd_bp.engine.value import Value, constant, data_of, record
 
 
 def dot(xs: Iterable[Scalar], ys: Iterable[Scalar], bias: Scalar = None) -> Scalar:
@@ -46,8 +45,9 @@ def softmax(xs: Iterable[Scalar]) -> Scalar:
     """exp(x) / Σ exp(x) for each x, without overflow: a list, or an array for an array."""
     shifted, _ = _below_peak(xs)
     denominator = total(map(ops.exp, shifted))
-    shares = [ops.softmax_share(z, denominator) for z in shifted]
-    return as_array(shares) if isinstance(xs, np.ndarray) else shares
+    if isinstance(xs, np.ndarray):
+        return ops.softmax_share(shifted, denominator)
+    return [ops.softmax_share(z, denominator) for z in shifted]
 
 
 def _below_peak(xs: Iterable[Scalar]) -> tuple[list[Scalar], Scalar]:
@@ -56,7 +56,7 @@ def _below_peak(xs: Iterable[Scalar]) -> tuple[list[Scalar], Scalar]:
     if not xs:
         raise ValueError("softmax and logsumexp need at least one number")
     if any(isinstance(x, Value) for x in xs):  # then the losses will look for every term
-        xs = [x if isinstance(x, Value) else leaf(x, CONSTANT) for x in xs]
+        xs = [x if isinstance(x, Value) else constant(x) for x in xs]
     peak = reduce(ops.maximum, map(data_of, xs))
     peak = ops.where(abs(peak) < math.inf, peak, 0.0)
     return [x - peak for x in xs], peak

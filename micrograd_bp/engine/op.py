@@ -2,18 +2,17 @@
 
 import math
 import numbers
-import sys
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from decimal import Decimal
-from types import FrameType
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+
+from micrograd_bp.engine import frames, handlers
 
 # A float, a Value or a traced number: formulas are written once and run on all three.
 Scalar: TypeAlias = Any
@@ -38,6 +37,16 @@ class Traced(Operand):
 
     __slots__ = ()
     rank = 1
+    is_condition: bool
+    _is_numpy: bool
+
+    def retyped(self, is_numpy: bool, is_condition: bool = False) -> "Traced":
+        """The same number, standing for a float, a bool, or NumPy's kind of either."""
+        raise NotImplementedError
+
+    def listed(self) -> "Traced":
+        """This condition, marked as one that an array of objects holds."""
+        raise NotImplementedError
 
     def unless(self, slope: Scalar) -> Scalar:
         """A partial that counts only where this condition turns out false."""
@@ -53,6 +62,7 @@ class Op:
     forward: Callable[..., float]
     partials: Callable[..., Sequence[Scalar]]
     ieee: Callable[..., float] | None = None  # stands in for `forward` where Python raises
+    over_arrays: ClassVar[Callable[..., Any]]  # set by the `arrays` package
 
     def __call__(self, *operands: Scalar) -> Scalar:
         for operand in operands:
@@ -66,15 +76,16 @@ class Op:
                 if leader is None or operand.rank > leader.rank:
                     leader = operand
             elif hasattr(operand, "__len__") and not isinstance(operand, str | bytes):
-                from micrograd_bp.engine.arrays import elementwise  # it builds on Value
-
-                return elementwise(self, *operands)
+                return Op.over_arrays(self, *operands)
         if leader is None:
             return self.evaluate([as_number(operand) for operand in operands])
         return leader.apply(self, operands)
 
-    def evaluate(self, inputs: Sequence[float]) -> float:
-        """The result for plain floats: inf or nan, with a warning, outside the domain."""
+    def evaluate(self, inputs: Sequence[float], is_numpy: bool | None = None) -> float:
+        """The result for plain floats: inf or nan, with a warning, outside the domain.
+
+        An operator says with `is_numpy` whose floats it stands for; only those can raise.
+        """
         try:
             result = self.forward(*inputs)
             if result - result == 0.0:
@@ -84,10 +95,12 @@ class Op:
                 raise
             with np.errstate(all="ignore"):
                 result = float(self.ieee(*inputs))
+        if is_numpy is not None:
+            handlers.honour(self.name, inputs, is_numpy)
         is_news = math.isnan(result) and not any(map(math.isnan, inputs))
         if (is_news or all(map(math.isfinite, inputs))) and not _is_quiet.get():
             shown = ", ".join(map(repr, inputs[:6])) + ", ..." * (len(inputs) > 6)
-            _warn_caller(f"{self.name}({shown}) gives {result}")
+            frames.warn_caller(f"{self.name}({shown}) gives {result}")
         return result
 
     def __repr__(self) -> str:
@@ -105,6 +118,36 @@ def as_number(number: object) -> Scalar:
     raise TypeError(f"expected a real number, got {type(number).__name__}: {number!r:.60}")
 
 
+def is_number(x: object) -> bool:
+    """Whether `as_number` takes it."""
+    if type(x) is np.ndarray and not x.ndim:
+        x = x.item()
+    return isinstance(x, (Traced, *_REAL))
+
+
+def is_nan(x: object) -> bool:
+    return type(x) is float and x != x
+
+
+def by_numpy(name: str, number: Operand, other: Any, reflected: bool) -> Any:
+    """An operator between one of our numbers and an array is NumPy's function of that name."""
+    if isinstance(other, Operand) or getattr(other, "__array_ufunc__", None) is None:
+        return NotImplemented
+    return getattr(np, name)(*((other, number) if reflected else (number, other)))
+
+
+def is_numpy(number: object) -> bool:
+    """Whether a number is NumPy's, or stands for one. Its comparisons give NumPy's booleans."""
+    return getattr(number, "_is_numpy", False) or isinstance(number, np.generic | np.ndarray)
+
+
+def as_numpy(condition: Any) -> Any:
+    """NumPy's booleans differ from Python's: `~` negates them, and `+` is `or`."""
+    if isinstance(condition, Traced):
+        return condition.retyped(is_numpy=True, is_condition=True)
+    return np.bool_(condition) if type(condition) is bool else condition
+
+
 @contextmanager
 def quietly() -> Iterator[None]:
     """For going over numbers again: whatever was outside a domain has warned already."""
@@ -114,11 +157,3 @@ def quietly() -> Iterator[None]:
             yield
     finally:
         _is_quiet.reset(token)
-
-
-def _warn_caller(message: str) -> None:
-    frame: FrameType | None = sys._getframe()
-    level = 1
-    while frame and frame.f_globals.get("__name__", "").startswith("micrograd_bp."):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, RuntimeWarning, stacklevel=level)

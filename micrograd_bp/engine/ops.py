@@ -9,6 +9,7 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
@@ -59,6 +60,12 @@ def _exponent_slope(x: Scalar, p: Scalar) -> Scalar:
 def _choice_slopes(a: Scalar, b: Scalar) -> tuple[Scalar, Scalar]:
     share = 1.0 - 0.5 * (a == b)
     return _unless(a < b, share), _unless(b < a, share)
+
+
+def _tie_slopes(best: Scalar, xs: Sequence[Scalar]) -> list[Scalar]:
+    losers = [(x < best) | (x > best) for x in xs]
+    share = 1.0 / sum(1.0 - has_lost for has_lost in losers)
+    return [_unless(has_lost, share) for has_lost in losers]
 
 
 def _atan2_slopes(y: Scalar, x: Scalar) -> tuple[Scalar, Scalar]:
@@ -140,9 +147,16 @@ maximum = _define("maximum", lambda a, b: a if a >= b or a != a else b, _choice_
 minimum = _define(
     "minimum", lambda a, b: a if a <= b or a != a else b, lambda a, b: _choice_slopes(-a, -b)
 )
+greatest: Op = _define(
+    "max", lambda *xs: reduce(maximum.forward, xs), lambda *xs: _tie_slopes(greatest(*xs), xs)
+)
+least: Op = _define(
+    "min", lambda *xs: reduce(minimum.forward, xs), lambda *xs: _tie_slopes(least(*xs), xs)
+)
 where = _define(
     "where",
     lambda condition, a, b: a if condition else b,
     lambda condition, a, b: (None, _unless(condition == 0.0, 1.0), _unless(condition != 0.0, 1.0)),
 )
 identity = _define("identity", lambda x: x, lambda x: (1.0,), "=")
+alias = replace(identity)  # a Value as it enters or leaves an array; losses look through it

@@ -1,25 +1,54 @@
-"""How `grad` and `jit` tell Values made inside a call from Values made before it."""
+"""How `grad`, `jit` and `fit` tell Values made inside a call from Values made before it."""
 
 import gc
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any, Protocol
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any, Protocol, TypeVar
 
-from micrograd_bp.engine.op import Scalar
+from micrograd_bp.engine import frames
+
+Result = TypeVar("Result")
 
 
 class Tracer(Protocol):
     """What the engine asks of a trace in progress."""
 
-    def read(self, values: Sequence[Any], numbers: Sequence[Scalar]) -> tuple[float, ...]: ...
+    def start(self, op: Any, operands: Any, inputs: Any, is_numpy: bool | None) -> Any: ...
+    def read(self, values: Sequence[Any], numbers: Sequence[Any]) -> tuple[float, ...]: ...
     def claim(self, value: Any, action: str) -> None: ...
-    def admit(self, gradients: dict[Any, Scalar]) -> dict[Any, Scalar]: ...
-    def dot(self, xs: Sequence[Scalar], ys: Sequence[Scalar], bias: Scalar) -> Scalar: ...
+    def admit(self, gradients: dict[Any, Any]) -> dict[Any, Any]: ...
+    def dot(self, xs: Sequence[Any], ys: Sequence[Any], bias: Any) -> Any: ...
+    def read_progress(self, name: str) -> None: ...
+
+
+class Opaque:
+    """The library's own records. No function's result depends on them, and no snapshot looks."""
+
+
+class Call:
+    """One run of a user's function on Values. Those with an older epoch are outside it."""
+
+    def __init__(self, function: object) -> None:
+        self.epoch, self.outer = new_epoch(), this_thread.call
+        self.home = frames.home_of(function)
+        self.arguments: list[Any] = []
+        self.refusals: list[TypeError] = []
+        self.can_catch = False  # whether the function has an `except`
+
+    @cached_property
+    def _argument_ids(self) -> set[int]:
+        return set(map(id, self.arguments))
+
+    def carries_gradient(self, node: Any) -> bool:
+        """Whether a Value is an argument of this call or an enclosing one, or a result in it."""
+        if node._epoch >= self.epoch and (node._operands or id(node) in self._argument_ids):
+            return True
+        return self.outer is not None and self.outer.carries_gradient(node)
 
 
 class _PerThread(threading.local):
-    depth = 0
+    call: Call | None = None
 
 
 epoch = 0  # stamped on every Value; it only orders events, and no result depends on it
@@ -28,30 +57,27 @@ this_thread = _PerThread()
 _advancing = threading.Lock()
 
 
+def new_epoch() -> int:
+    """A stamp that is above that of every Value made so far."""
+    global epoch
+    with _advancing:
+        epoch += 1
+        return epoch
+
+
 def tracer() -> Tracer | None:
     return tracers.get(threading.get_ident())
 
 
-@contextmanager
-def new_epoch() -> Iterator[int]:
-    """Yield a stamp that is above that of every Value made so far."""
-    global epoch
-    with _advancing:
-        start = epoch = epoch + 1
-    this_thread.depth += 1
-    try:
-        yield start
-    finally:
-        this_thread.depth -= 1
+def without_collector(work: Callable[[], Result]) -> Result:
+    """Graphs and traces are many objects with no cycles; searching them would double the time.
 
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """Graphs and traces are many objects with no cycles; searching them would double the time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
+    Only who switches the collector off switches it on, so threads cannot leave it off.
+    """
+    if not gc.isenabled():
+        return work()
     try:
-        yield
+        gc.disable()
+        return work()
     finally:
-        if was_enabled:
-            gc.enable()
+        gc.enable()

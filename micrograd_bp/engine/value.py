@@ -7,7 +7,18 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from micrograd_bp.engine import ops, scope
-from micrograd_bp.engine.op import Op, Operand, Scalar, as_number
+from micrograd_bp.engine.op import (
+    Op,
+    Operand,
+    Scalar,
+    as_number,
+    as_numpy,
+    by_numpy,
+    is_nan,
+    is_number,
+    is_numpy,
+)
+from micrograd_bp.engine.refusals import refuse, refuse_unseen_nan
 from micrograd_bp.engine.sweep import sort_results, sweep
 
 # A leaf's rule computes nothing, and only says what kind of leaf it is.
@@ -20,26 +31,33 @@ _blank = object.__new__
 
 
 def _unary(op: Op) -> Callable[[Value], Value]:
-    return lambda self: record(op, (self,), (self._number,))
+    return lambda self: record(op, (self,), (self._number,), self._is_numpy)
 
 
 def _binary(op: Op, reflected: bool = False) -> Callable[[Value, Any], Value]:
     def method(self: Value, other: Any) -> Any:
         if not isinstance(other, Value):
-            try:
-                other = Value(other)
-            except TypeError:
-                return NotImplemented  # an array, say, which has its own method for this
-            other._rule = CONSTANT
+            if type(other) is not float and type(other) is not int and not is_number(other):
+                return by_numpy(op.name, self, other, reflected)
+            if type(other) is float and other != other:
+                refuse_unseen_nan("pandas")
+            other = constant(other)
+        is_numpy = self._is_numpy or other._is_numpy
         if reflected:
-            return record(op, (other, self), (other._number, self._number))
-        return record(op, (self, other), (self._number, other._number))
+            return record(op, (other, self), (other._number, self._number), is_numpy)
+        return record(op, (self, other), (self._number, other._number), is_numpy)
 
     return method
 
 
 def _comparison(test: Callable[[Any, Any], Any]) -> Callable[[Value, object], Any]:
-    return lambda self, other: test(self.data, data_of(other))
+    def method(self: Value, other: object) -> Any:
+        a, b = self.data, data_of(other)
+        if test not in (operator.eq, operator.ne) and (is_nan(a) or is_nan(b)):
+            refuse_unseen_nan("numpy", "pandas")
+        return as_numpy(test(a, b)) if self._is_numpy or is_numpy(other) else test(a, b)
+
+    return method
 
 
 class Value(Operand):
@@ -49,14 +67,26 @@ class Value(Operand):
     >>> (x * x + 1).backward()
     >>> x
     Value(label='x', data=3.0, grad=6.0)
+
+    The `arrays` package adds the methods that NumPy looks for.
     """
 
-    __slots__ = ("_epoch", "_gradient", "_inputs", "_number", "_operands", "_rule", "label")
+    __slots__ = (
+        "_epoch",
+        "_gradient",
+        "_inputs",
+        "_is_numpy",
+        "_number",
+        "_operands",
+        "_rule",
+        "label",
+    )
     rank = 2
 
     _rule: Op
     _operands: tuple[Value, ...]
     _inputs: tuple[float, ...]  # the operands' numbers when the op ran; leaves change later
+    _is_numpy: bool | None  # it stands for a NumPy float, as an array's element does
 
     def __init__(self, data: float, label: str = "") -> None:
         if not isinstance(label, str):
@@ -69,7 +99,7 @@ class Value(Operand):
         self.label = label
         self._rule = INPUT
         self._operands = self._inputs = ()
-        self._epoch = scope.epoch
+        self._epoch, self._is_numpy = scope.epoch, False
 
     def backward(self) -> None:
         """Set `.grad` to ∂self/∂node throughout the graph. Leaves add to what they had."""
@@ -151,10 +181,10 @@ class Value(Operand):
 
     def __float__(self) -> NoReturn:
         float(self.data)  # a traced number has its own, more fitting, refusal
-        raise TypeError(
+        refuse(
             "turning a Value into a number would cut it off from its gradient: use mg.exp and the "
             "like in place of math's functions, and keep Values in arrays of dtype=object. If "
-            "you do want the bare number, it is .data"
+            "you do want the bare number, it is .data, and jit or vmap give it with detach=True"
         )
 
     __index__ = __float__
@@ -168,24 +198,42 @@ class Value(Operand):
 
     @staticmethod
     def apply(op: Op, operands: Sequence[Scalar]) -> Value:
-        nodes = tuple([x if isinstance(x, Value) else leaf(x, CONSTANT) for x in operands])
+        if len(operands) == 1:
+            return record(op, (operands[0],), (operands[0]._number,))
+        nodes = tuple([x if isinstance(x, Value) else constant(x) for x in operands])
         return record(op, nodes, tuple([node._number for node in nodes]))
 
 
-def record(op: Op, operands: tuple[Value, ...], inputs: tuple[float, ...]) -> Value:
+def record(
+    op: Op, operands: tuple[Value, ...], inputs: tuple[float, ...], is_numpy: bool | None = None
+) -> Value:
     """Run an op on `inputs`, the operands' numbers, and keep what the sweep will need."""
-    node = _blank(Value)
+    node: Value
     if scope.tracers and (tracer := scope.tracer()):  # under jit, numbers are symbols
-        inputs = tracer.read(operands, inputs)
-        node._number = op(*inputs)
+        node, inputs = tracer.start(op, operands, inputs, is_numpy)
     else:
-        node._number = op.evaluate(inputs)
+        node = _blank(Value)
+        node._number = op.evaluate(inputs, is_numpy)
     node._gradient = NO_GRADIENT
     node.label = ""
     node._rule = op
     node._operands = operands
     node._inputs = inputs
     node._epoch = scope.epoch
+    node._is_numpy = is_numpy
+    return node
+
+
+def constant(number: Scalar) -> Value:
+    node = _blank(Value)
+    is_python = type(number) is float or type(number) is int
+    node._number = float(number) if is_python else as_number(number)
+    node._gradient = NO_GRADIENT
+    node.label = ""
+    node._rule = CONSTANT
+    node._operands = node._inputs = ()
+    node._epoch = scope.epoch
+    node._is_numpy = not is_python and is_numpy(number)
     return node
 
 

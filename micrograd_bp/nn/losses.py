@@ -56,7 +56,13 @@ def _pairs(outputs: Any, targets: Any) -> list[tuple[Scalar, Scalar]]:
             f"a loss needs a target for each output: got {len(outputs)} outputs and "
             f"{len(targets)} targets (write a class one-hot; fit also takes a vector of indices)"
         )
-    return list(zip(outputs, targets))
+    return [(unaliased(output), target) for output, target in zip(outputs, targets)]
+
+
+def unaliased(x: Scalar) -> Scalar:
+    while _made_by(x, ops.alias):
+        (x,) = x.operands
+    return x
 
 
 def _weighted_log(weight: Scalar, output: Scalar) -> Scalar:

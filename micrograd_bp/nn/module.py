@@ -1,16 +1,19 @@
 """`Module`: anything with parameters and a forward pass."""
 
 import sys
-from collections.abc import Hashable, Mapping
+from collections import deque
+from collections.abc import Iterable, Mapping
+from types import MemberDescriptorType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from micrograd_bp.engine import scope
-from micrograd_bp.engine.arrays import as_array
+from micrograd_bp.arrays import as_array
+from micrograd_bp.engine import calls, frames, handlers, scope
 from micrograd_bp.engine.op import Floats, Operand, Scalar
+from micrograd_bp.engine.refusals import TraceError
 from micrograd_bp.engine.value import NO_GRADIENT, PARAMETER, Value, data_of, leaf
-from micrograd_bp.nn.data import as_inputs, require_finite
+from micrograd_bp.nn.data import Names, as_inputs, by_name, input_names, require_finite
 
 
 def parameter(data: float, label: str = "") -> Value:
@@ -34,14 +37,18 @@ def as_list(numbers: Any) -> list[Scalar]:
 class Module:
     """Subclass it, keep Values or other Modules in attributes, and define `forward`."""
 
+    _columns: tuple[Names, Names] = None, None  # of the X and the T that `fit` first had by name
+
     def forward(self, x: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} must define forward(self, x)")
 
     def __call__(self, *args: Any, **options: Any) -> Any:
+        if self._columns[0] and args and getattr(args[0], "ndim", 0) == 1:
+            args = by_name(args[0], input_names(self), "x"), *args[1:]
         return self.forward(*args, **options)
 
     def parameters(self) -> list[Value]:
-        """The leaves among the attributes, each once: in containers and Modules too."""
+        """The leaves among the attributes, each once: in containers and objects too."""
         found: dict[Value, None] = {}
         entered = {id(self)}
 
@@ -54,12 +61,8 @@ class Module:
                     entered.add(id(item))
                     search(_contents(item))
 
-        search(vars(self).values())
+        search(_attributes(self))
         return list(found)
-
-    def _blueprint(self) -> tuple[Hashable, list[Value]] | None:
-        """All that the forward pass depends on, and the weights; None if only a trace can tell."""
-        return None
 
     def zero_grad(self) -> None:
         for weight in self.parameters():
@@ -72,44 +75,52 @@ class Module:
         def forward(x: list[Scalar]) -> list[Scalar]:
             return [data_of(output) for output in as_list(self(x))]
 
-        def eagerly(rows: Floats) -> Floats:
+        def eagerly() -> Floats:
             inputs = require_finite(rows, "X").tolist() or [[0.0] * rows.shape[1]]
-            outputs: Floats = as_array([forward(x) for x in inputs])[: len(rows)]
-            return outputs
+            call = scope.Call(self)
+            call.can_catch = handlers.can_catch(self, call.home)
+            outputs: Floats = as_array(calls.run(call, lambda: list(map(forward, inputs))))
+            return outputs[: len(rows)]
 
         if not compile or scope.tracer():
-            return eagerly(rows)
+            return eagerly()
         from micrograd_bp.compiler.networks.predicting import predict
 
         try:
-            outputs, is_finite = predict(forward, rows, self._blueprint())
-        except UNTRACEABLE as error:
-            outputs, is_finite = eagerly(rows), True  # a real fault is raised again here
+            outputs, is_finite = predict(self, forward, rows)
+        except TraceError as error:
+            outputs, is_finite = eagerly(), True  # a real fault is raised again here
             say_why_eager("predict", error)
         if not is_finite:
             require_finite(rows, "X")
         return outputs
 
 
-# Besides TraceError: what NumPy and Python raise when a plain number's place holds a Value
-UNTRACEABLE = (TypeError, ValueError, LookupError, AttributeError, AssertionError)
+def say_why_eager(caller: str, error: TraceError) -> None:
+    print(f"{caller} runs on the slower eager engine (compile=False): {error}", file=sys.stderr)
 
 
-def say_why_eager(caller: str, error: Exception) -> None:
-    reason = str(error).partition("\n")[0]
-    if type(error).__name__ != "TraceError":
-        reason = (
-            f"with Values in place of plain numbers, it raised {type(error).__name__}: {reason}"
-        )
-    print(f"{caller} runs on the slower eager engine (compile=False): {reason}", file=sys.stderr)
-
-
-def _contents(item: object) -> Any:
+def _contents(item: Any) -> Iterable[Any]:
+    if isinstance(item, list | tuple | set | frozenset | deque) and not isinstance(item, Module):
+        return item
     if isinstance(item, Module):
         has_own_list = type(item).parameters is not Module.parameters
-        return item.parameters() if has_own_list else vars(item).values()
+        return item.parameters() if has_own_list else _attributes(item)
     if isinstance(item, Mapping):
         return item.values()
     if isinstance(item, np.ndarray):
         return item.flat if item.dtype == object else ()
-    return item if isinstance(item, list | tuple) else ()
+    is_users = not frames.is_library(type(item).__module__) and not hasattr(item, "zero_grad")
+    return _attributes(item) if is_users or isinstance(item, SimpleNamespace) else ()
+
+
+def _attributes(item: object) -> list[Any]:
+    """An object's own, its slots, and those of the user's classes that it belongs to."""
+    found = list(getattr(item, "__dict__", {}).values())
+    for kind in type(item).__mro__:
+        if frames.package_of(kind.__module__) not in (frames.OURS, "builtins"):
+            for name, part in vars(kind).items():
+                found.append(
+                    getattr(item, name, None) if type(part) is MemberDescriptorType else part
+                )
+    return found

@@ -1,14 +1,19 @@
 """One sample's way through an MLP and back, with every unit's nodes at hand."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeGuard
 
+from micrograd_bp.arrays.conversion import is_pandas, require_same_order
 from micrograd_bp.engine.op import Floats
 from micrograd_bp.engine.sweep import gradients_of
 from micrograd_bp.engine.value import Value
-from micrograd_bp.nn.data import as_inputs, as_targets
+from micrograd_bp.nn.data import as_inputs, as_targets, by_name, target_names
 from micrograd_bp.nn.losses import Loss
+from micrograd_bp.nn.module import Module
 from micrograd_bp.nn.network import MLP, Layer, Neuron
+
+_FORWARD = {"__call__", "forward", "net", "activate"}
 
 
 @dataclass(frozen=True)
@@ -33,18 +38,29 @@ def run_sample(model: MLP, x: list[float], t: list[float] | None, loss: Loss) ->
     return Sample(nets, outputs, error, {} if error is None else gradients_of(error))
 
 
-def samples_for(model: MLP, X: Any, T: Any) -> tuple[Floats, Floats]:
-    X = as_inputs(X, model)
-    if not len(X):
-        raise ValueError("X has no rows")
-    return X, as_targets(T, len(X), model.sizes[-1])
+def samples_for(
+    model: Module, X: Any, T: Any, count_outputs: Callable[[Floats], int], kind: str = ""
+) -> tuple[Floats, Floats]:
+    """Rows of inputs and of targets. `count_outputs` gets the first row."""
+    rows = as_inputs(X, model, f"{kind}X")
+    if not len(rows):
+        raise ValueError(f"{kind}X has no rows")
+    require_same_order(
+        [a.index for a in (X, T) if is_pandas(a) and len(a) == len(rows)], f"{kind}X and T"
+    )
+    if len(rows) == 1 or hasattr(T, "columns"):
+        T = by_name(T, target_names(model, T), f"{kind}T")
+    return rows, as_targets(T, len(rows), count_outputs(rows[0]), f"{kind}T")
 
 
 def one_sample(model: MLP, x: Any, t: Any) -> tuple[list[float], list[float] | None]:
     X = as_inputs(x, model, "x")
     if len(X) != 1:
         raise ValueError(f"x must be one sample, got {len(X)} rows")
-    return X[0].tolist(), None if t is None else as_targets(t, 1, model.sizes[-1], "t")[0].tolist()
+    if t is None:
+        return X[0].tolist(), None
+    t = by_name(t, target_names(model, t), "t")
+    return X[0].tolist(), as_targets(t, 1, model.sizes[-1], "t")[0].tolist()
 
 
 def sign_factor(sign: str) -> int:
@@ -54,19 +70,28 @@ def sign_factor(sign: str) -> int:
     return 1 if sign == "gradient" else -1
 
 
+def is_plain_mlp(model: object) -> TypeGuard[MLP]:
+    return isinstance(model, MLP) and _custom_part(model) is None
+
+
 def require_plain_mlp(model: object, caller: str) -> MLP:
     """A subclass may compute anything, and then the textbook's picture of it would lie."""
     if not isinstance(model, MLP):
         raise TypeError(f"{caller} needs an nn.MLP, got {type(model).__name__}")
+    if (part := _custom_part(model)) is not None:
+        raise TypeError(f"{caller} needs a plain MLP; {type(part).__name__} has its own forward")
+    return model
+
+
+def _custom_part(model: MLP) -> object:
     parts: list[tuple[object, type]] = [(model, MLP), *((layer, Layer) for layer in model.layers)]
     parts += [
         (neuron, Neuron) for layer in model.layers for neuron in getattr(layer, "neurons", ())
     ]
     for part, base in parts:
-        if any(
-            getattr(type(part), m, None) is not getattr(base, m) for m in ("forward", "__call__")
+        if not _FORWARD.isdisjoint(getattr(part, "__dict__", ())) or (
+            type(part) is not base
+            and any(getattr(type(part), m, None) is not getattr(base, m, None) for m in _FORWARD)
         ):
-            raise TypeError(
-                f"{caller} needs a plain MLP; {type(part).__name__} has its own forward"
-            )
-    return model
+            return part
+    return None

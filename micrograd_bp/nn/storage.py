@@ -1,6 +1,7 @@
 """Model files: safetensors, laid out as the matching `torch.nn.Sequential` has them."""
 
 import json
+import math
 import os
 import uuid
 from pathlib import Path
@@ -8,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from micrograd_bp.nn.data import input_names
 from micrograd_bp.nn.network import ACTIVATIONS, MLP
 
-FORMAT, VERSION = "micrograd_bp", 1
+FORMAT, VERSION = "micrograd_bp", 2
+_KEPT_APART = {"_columns", "_memory", "_variants"}  # saved by name, or only a cache
 
 
 def save(model: MLP, path: str | os.PathLike[str]) -> None:
@@ -34,6 +37,9 @@ def save(model: MLP, path: str | os.PathLike[str]) -> None:
             "parts, attributes or labels of your own; use pickle"
         )
     metadata = {"format": FORMAT, "version": str(VERSION), "architecture": json.dumps(architecture)}
+    targets = model._columns[1] if len(model._columns[1] or ()) == model.sizes[-1] else None
+    metadata["columns"] = json.dumps([input_names(model), targets])
+    metadata["scales"] = json.dumps(model._scales())
     _write_atomically(Path(path), to_bytes(tensors, metadata))
 
 
@@ -47,17 +53,20 @@ def load(path: str | os.PathLike[str]) -> MLP:
             metadata = file.metadata() or {}
             if metadata.get("format") != FORMAT:
                 raise ValueError("nn.save did not write it; MLP.from_weights takes bare arrays")
-            if (version := int(metadata["version"])) != VERSION:
+            if (version := int(metadata["version"])) not in (1, VERSION):
                 advice = ": a newer micrograd_bp wrote it" * (version > VERSION)
-                raise ValueError(f"its format version is {version}, not {VERSION}{advice}")
+                raise ValueError(f"its format version is {version}, not 1 or {VERSION}{advice}")
             names = file.keys()
             if any(file.get_slice(name).get_dtype() != "F64" for name in names):
                 raise ValueError("its tensors are not all float64")
             tensors = {name: file.get_tensor(name) for name in names}
-        return _build(json.loads(metadata["architecture"]), tensors)
+        model = _build(json.loads(metadata["architecture"]), tensors)
+        if version > 1:
+            _remember(model, json.loads(metadata["columns"]), json.loads(metadata["scales"]))
+        return model
     except SafetensorError as error:
         cause = f"it is truncated, or not a safetensors file ({error})"
-    except (KeyError, TypeError, RecursionError) as error:
+    except (KeyError, TypeError, OverflowError, RecursionError, json.JSONDecodeError) as error:
         cause = f"its metadata is damaged ({error!r})"
     except ValueError as error:
         cause = str(error)
@@ -87,10 +96,24 @@ def _build(architecture: Any, tensors: dict[str, Any]) -> MLP:
     return model
 
 
+def _remember(model: MLP, columns: Any, scales: Any) -> None:
+    """What the model knows of the data that it was trained on."""
+    inputs, targets = (None if names is None else tuple(names) for names in columns)
+    for names, count in ((inputs, model.n_inputs), (targets, model.sizes[-1])):
+        if names is not None and list(map(type, names)) != [str] * count:
+            raise ValueError("its column names do not match its architecture")
+    model._columns = inputs, targets
+    if scales is not None:
+        each, common = scales
+        if len(each) != model.n_inputs or not all(0 < x < math.inf for x in (*each, common)):
+            raise ValueError("its scales do not match its architecture")
+        model._memory.scales = list(map(float, each)), float(common)
+
+
 def _structure(model: MLP) -> object:
     """All that a file would lose: types, extra attributes, sharing and labels."""
     parts = [model, *model.layers, *(neuron for layer in model.layers for neuron in layer.neurons)]
-    return [(type(part), sorted(vars(part))) for part in parts], [
+    return [(type(part), vars(part).keys() - _KEPT_APART) for part in parts], [
         w.label for w in model.parameters()
     ]
 

@@ -1,28 +1,24 @@
 """Training in native code: trace the model, loss and rule; move the weights in and out."""
 
-from collections import deque
-from itertools import repeat
 from typing import Any
 
 import numpy as np
 
-from micrograd_bp.compiler import TraceError, native
+from micrograd_bp.arrays.nests import Static
+from micrograd_bp.compiler import native
 from micrograd_bp.compiler.kernels import packed
 from micrograd_bp.compiler.networks import cache, phases, steps
 from micrograd_bp.compiler.networks.layout import aligned_zeros
-from micrograd_bp.compiler.networks.tracing import (
-    Network,
-    NetworkTrace,
-    are_the_same,
-    trace_network,
-)
+from micrograd_bp.compiler.networks.tracing import Network, NetworkTrace, trace_network
 from micrograd_bp.compiler.networks.updates import Plan
+from micrograd_bp.compiler.surroundings import identities, variants_of
 from micrograd_bp.engine import Value
 from micrograd_bp.engine.op import Floats, quietly
+from micrograd_bp.engine.refusals import refuse
 from micrograd_bp.engine.value import data_of
 from micrograd_bp.nn.module import as_list
 from micrograd_bp.training.eager import EagerTrainer
-from micrograd_bp.training.job import Indices, Job, require_overlap
+from micrograd_bp.training.job import Indices, Job, require_overlap, write_at_once
 from micrograd_bp.training.rule import trace_rule
 
 NANOSECONDS_A_CALL = 1.5e7
@@ -32,13 +28,17 @@ ROWS_A_CALL = 2**18
 class CompiledTrainer:
     def __init__(self, job: Job) -> None:
         self.job, optimizer = job, job.optimizer
+        self.is_mean = job.mean and job.batch_size > 1
         rule = trace_rule(optimizer)
-        network, trace = trace_network(self.trace, [job.model, job.loss])
-        weights = self.uses = trace.weights()
+        params = identities(list(optimizer.params))
+        key = id(job.model), Static(job.loss), params, job.X.shape[1], job.T.shape[1], self.is_mean
+        roots = {"model": job.model, "loss": job.loss}
+        traced = variants_of(job.model).get(key, lambda: trace_network(self.trace, roots))
+        network, weights = traced.network, traced.weights
+        self.uses = weights
+        is_in_order = traced.identities == params  # as in an MLP
         homes, trained = (
-            (None, np.arange(len(weights)))
-            if self.is_in_order
-            else _match(weights, optimizer.params)
+            (None, np.arange(len(weights))) if is_in_order else _match(weights, optimizer.params)
         )
         plan = Plan(
             *rule,
@@ -73,16 +73,15 @@ class CompiledTrainer:
         self.steps = self.job.optimizer.steps
 
     def trace(self, trace: NetworkTrace) -> Network:
-        job = self.job
+        job, trace.is_training = self.job, True
         sizes = job.X.shape[1], job.T.shape[1]
         loss = job.loss(as_list(job.model(trace.row("X", sizes[0]))), trace.row("T", sizes[1]))
-        seed = trace.load("settings", 1) if job.mean and job.batch_size > 1 else 1.0
+        seed = trace.load("settings", 1) if self.is_mean else 1.0
         packs, gradients = trace.backward(loss, seed)
         loss, used = data_of(loss), trace.weights()
-        self.is_in_order = are_the_same(used, job.optimizer.params)  # as in an MLP
-        if not self.is_in_order:
+        if identities(used) != identities(list(job.optimizer.params)):
             if any(weight._operands for weight in used):
-                raise TraceError("the model uses a Value that was computed before its forward pass")
+                refuse("the model uses a Value that was computed before its forward pass")
             require_overlap(used, job.optimizer.params)
             known = set(used)
             for weight in job.optimizer.params:  # momentum moves even a weight without gradient
@@ -157,8 +156,7 @@ class CompiledTrainer:
         optimizer = self.job.optimizer
         numbers, state = self.weights[self.slots].tolist(), self.state.take(self.slots, axis=1)
         optimizer.state, optimizer.steps = state, self.steps
-        # One call into C, which a Ctrl-C cannot cut in half
-        deque(map(setattr, optimizer.params, repeat("_number"), numbers), maxlen=0)
+        write_at_once(optimizer.params, numbers)
         optimizer.zero_grad()
 
 

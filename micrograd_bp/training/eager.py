@@ -5,23 +5,37 @@ from typing import Any
 
 import numpy as np
 
-from micrograd_bp.engine.op import Floats, Scalar, as_number
+from micrograd_bp.engine import calls, frames, handlers, scope
+from micrograd_bp.engine.op import Floats, as_number
+from micrograd_bp.engine.refusals import TraceError
 from micrograd_bp.engine.value import Value
-from micrograd_bp.nn.module import as_list
+from micrograd_bp.nn.module import as_list, say_why_eager
 from micrograd_bp.training.job import Indices, Job, require_overlap
+from micrograd_bp.training.request import require_fresh_graph
 
 
 class EagerTrainer:
     steps_per_call = 1
 
-    def __init__(self, job: Job) -> None:
-        self.job = job
+    def __init__(self, job: Job, reason: TraceError | None = None) -> None:
+        self.job, self.reason, self.is_first = job, reason, True
         self.weights = getattr(job.optimizer, "params", None) or job.model.parameters()
         require_overlap(job.model.parameters(), self.weights)
+        self.can_catch = any(
+            handlers.can_catch(f, frames.home_of(f)) for f in (job.model, job.loss)
+        )
 
-    def loss(self, x: Floats, t: Floats) -> Scalar:
-        loss = self.job.loss(as_list(self.job.model(x.tolist())), t.tolist())
-        return loss if isinstance(loss, Value) else Value(as_number(loss))
+    def loss(self, x: Floats, t: Floats) -> Value:
+        job, call = self.job, scope.Call(self.job.model)
+        call.can_catch = self.can_catch
+        result = calls.run(call, lambda: job.loss(as_list(job.model(x.tolist())), t.tolist()))
+        loss = result if isinstance(result, Value) else Value(as_number(result))
+        if self.is_first:  # by now, a real fault would have been raised
+            require_fresh_graph(loss, call.epoch, {"model": job.model, "loss": job.loss})
+            if self.reason:
+                say_why_eager("fit", self.reason)
+            self.is_first = False
+        return loss
 
     def run(self, rows: Indices, bounds: Indices) -> Floats:
         job, batch, total = self.job, rows[bounds[0] : bounds[1]], 0.0

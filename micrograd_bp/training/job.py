@@ -1,7 +1,9 @@
 """What is to be trained, and what the loop asks of the engine that trains it."""
 
+from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -30,6 +32,11 @@ class Job:
 def require_overlap(weights: Iterable[Value], params: Iterable[Value]) -> None:
     if set(params).isdisjoint(weights):
         raise ValueError("the optimizer holds none of this model's parameters")
+
+
+def write_at_once(values: Iterable[Value], numbers: Iterable[float]) -> None:
+    """One call into C, which a Ctrl-C cannot cut in half."""
+    deque(map(setattr, values, repeat("_number"), numbers), maxlen=0)
 
 
 class Trainer(Protocol):

@@ -1,42 +1,101 @@
 """An optimizer's update, traced once as a function of one weight."""
 
-import copy
+from collections.abc import Sequence
+from typing import Any, NoReturn
 
 import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from micrograd_bp.compiler import TraceError
+from micrograd_bp.arrays.value_array import throughout
 from micrograd_bp.compiler.ir import Instruction
 from micrograd_bp.compiler.passes import optimise
-from micrograd_bp.compiler.tracing import Trace, reachable
-from micrograd_bp.optim import SGD, Adam, Optimizer
+from micrograd_bp.compiler.surroundings import trace_purely
+from micrograd_bp.compiler.tracing import Trace
+from micrograd_bp.engine.op import Op, Operand, Scalar
+from micrograd_bp.engine.refusals import refuse
+from micrograd_bp.optim import Optimizer
+
+_ELEMENTWISE = (np.where, np.clip, np.nan_to_num, np.select, np.isclose, np.copy)
 
 
 def trace_rule(optimizer: Optimizer) -> tuple[tuple[Instruction, ...], tuple[int, ...]]:
     for name in ("step", "zero_grad"):
         if getattr(getattr(optimizer, name), "__func__", None) is not getattr(Optimizer, name):
-            raise TraceError(
-                f"{type(optimizer).__name__} has its own {name}(); only update() compiles"
-            )
-    if type(optimizer) not in (SGD, Adam):
-        _require_a_pure_rule(optimizer)
-    trace = Trace()
-    with trace.running(reachable(optimizer)):
-        weight, *state = (trace.load("own", n) for n in range(1 + len(optimizer.state)))
-        gradient, lr, step = (trace.load(name, 0) for name in ("gradient", "lr", "step"))
-        program = optimise(trace.finish(optimizer.update(weight, gradient, state, lr, step)))
-    if trace.parameters or len(program.outputs) != 1 + len(state):
-        raise TraceError("update() must return the weight and its state, and read no Value")
-    return tuple(program.code), tuple(program.outputs)
+            cause = f"{type(optimizer).__name__} has its own {name}(); only update() compiles"
+            refuse(cause, is_compiling=True)
+    size = 1 + len(optimizer.state)
+
+    def once(can_catch: bool) -> tuple[tuple[Instruction, ...], tuple[int, ...]]:
+        trace = _RuleTrace(optimizer, can_catch)
+
+        def work() -> Any:
+            optimizer.lr  # noqa: B018  (as a property, it may depend on the step)
+            weight, *state = (_EachWeight(trace.load("own", n)) for n in range(size))
+            gradient, lr, step = (trace.load(name, 0) for name in ("gradient", "lr", "step"))
+            results = optimizer.update(weight, _EachWeight(gradient), state, lr, step)
+            if trace.parameters or len(results) != size:
+                refuse("update() must return the weight and its state, and read no Value")
+            return optimise(trace.finish([_one(result) for result in results]))
+
+        program = trace.run(work)
+        return tuple(program.code), tuple(program.outputs)
+
+    return trace_purely(once, {"optimizer": optimizer}, has_fallback=True)[0]
 
 
-def _require_a_pure_rule(optimizer: Optimizer) -> None:
-    """`step` gives `update` all weights at once; compiled code gives it one at a time."""
-    numbers = np.arange(3.0 * (2 + len(optimizer.state))).reshape(-1, 3) * 7 + 1
-    probe = copy.copy(optimizer)
-    before = list(map(id, vars(probe).values()))
-    together = probe.update(numbers[0], numbers[1], list(numbers[2:]), 0.1, 2)
-    is_changed = before != list(map(id, vars(probe).values()))
-    probe.steps += 1000
-    alone = [probe.update(c[0], c[1], list(c[2:]), 0.1, 2) for c in numbers.T[:, :, None]]
-    if is_changed or not np.allclose(np.hstack(alone), together, rtol=1e-12, equal_nan=True):
-        raise TraceError("update() depends on more than one weight's own numbers, lr and step")
+class _RuleTrace(Trace):
+    def read_progress(self, name: str) -> None:
+        refuse(
+            f"the optimizer reads its `{name}`, which each step changes: use update()'s arguments"
+        )
+
+
+class _EachWeight(NDArrayOperatorsMixin, Operand):
+    """`step` gives `update` arrays of all weights, and compiled code one weight at a time.
+
+    This stands for such an array, and allows only what treats each element on its own.
+    """
+
+    rank = 3
+
+    def __init__(self, number: Scalar) -> None:
+        self.number = (
+            number.retyped(True, number.is_condition) if hasattr(number, "retyped") else number
+        )
+
+    @staticmethod
+    def apply(op: Op, operands: Sequence[Scalar]) -> Scalar:
+        return _EachWeight(op(*map(_one, operands)))
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        (out,) = options.pop("out", [None])
+        if method != "__call__" or ufunc.signature or options or isinstance(out, np.ndarray):
+            self.refuse()
+        result = _EachWeight(ufunc(*map(_one, inputs)))
+        if out is not None:
+            out.number, result = result.number, out
+        return result
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        if function in (np.zeros_like, np.ones_like) and len(args) == 1 and not options:
+            return _EachWeight(function(0.0)[()])
+        if function not in _ELEMENTWISE or (function is np.where and len(args) == 1):
+            self.refuse()
+        return _EachWeight(function(*throughout(_one, args), **throughout(_one, options)))
+
+    def copy(self) -> "_EachWeight":
+        return _EachWeight(self.number)
+
+    def refuse(self, *_: Any, **__: Any) -> NoReturn:
+        refuse("update() depends on more than one weight's own numbers, lr and step")
+
+    __array__ = __bool__ = __float__ = __getitem__ = __iter__ = refuse
+    shape = size = ndim = dtype = property(refuse)
+
+
+def _one(x: Any) -> Scalar:
+    if isinstance(x, _EachWeight):
+        return x.number
+    if isinstance(x, list | tuple) or np.ndim(x):
+        _EachWeight(0.0).refuse()
+    return x

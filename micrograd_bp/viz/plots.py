@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from micrograd_bp.nn import Module
-from micrograd_bp.nn.data import as_inputs, as_targets
+from micrograd_bp.nn.sample import samples_for
 from micrograd_bp.viz import style
 
 _COLOURS = [style.POSITIVE, style.NEGATIVE, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
@@ -59,13 +59,12 @@ def plot_boundary(model: Module, X: Any, T: Any, ax: Any = None) -> Plot:
 
     A single output is cut halfway between the smallest target and the largest.
     """
-    X = as_inputs(X, model)
-    if X.shape[1] != 2 or not len(X):
+    X, T = samples_for(model, X, T, lambda x: model.predict(x[None]).shape[1])
+    if X.shape[1] != 2:
         raise ValueError(f"a decision boundary needs rows of two inputs, got shape {X.shape}")
     margin = 0.15 * np.where(np.ptp(X, axis=0) > 0, np.ptp(X, axis=0), 1)
     grid = np.meshgrid(*np.linspace(X.min(axis=0) - margin, X.max(axis=0) + margin, 200).T)
     outputs = model.predict(np.stack(grid, axis=-1).reshape(-1, 2))
-    T = as_targets(T, len(X), outputs.shape[1])
     names = [f"class {k}" for k in range(outputs.shape[1])]
     if outputs.shape[1] == 1:
         low, high = (T.min(), T.max()) if np.ptp(T) else (0, 1)

@@ -78,8 +78,9 @@ def test_random_programs(seed, width):
     close(mg.jit(lambda X: [f(x) for x in X])(X), expected, 1e-10)  # rolled into loops
 
 
+@pytest.mark.parametrize("is_warm", [False, True])
 @pytest.mark.parametrize("order", list(itertools.product(["jit", "vmap", "grad"], repeat=3)))
-def test_every_nesting(order):
+def test_every_nesting(order, is_warm):
     def summed(f):
         return mg.grad(lambda x: np.sum(f(x) ** 2))
 
@@ -90,10 +91,11 @@ def test_every_nesting(order):
         "grad": summed,
     }
     ours = theirs = random_function(len("".join(order)), length=5)
-    for name in order:
+    for count, name in enumerate(order, 1):
         ours, theirs = real[name](ours), eager[name](theirs)
-    X = np.random.default_rng(0).normal(size=(2,) * order.count("vmap") + (3,))
-    close(ours(X), theirs(X), 1e-10)
+        X = np.random.default_rng(0).normal(size=(2,) * order[:count].count("vmap") + (3,))
+        if is_warm or count == len(order):
+            close(ours(X), theirs(X), 1e-10)
 
 
 def test_any_number_of_rows(width):
@@ -115,7 +117,7 @@ def test_wide_functions(n, width):
         return rosenbrock(x) + np.sin(x[order] * x[0]) @ x + np.tanh(A @ x).sum()
 
     close(mg.jit(mg.grad(f))(x), mg.grad(f)(x), 1e-10)
-    close(mg.vmap(mg.grad(f))([x])[0], mg.grad(f)(x), 1e-10)
+    close(mg.vmap(mg.grad(f))(x[None])[0], mg.grad(f)(x), 1e-10)
 
 
 def test_untaken_branches_and_mere_zeros():

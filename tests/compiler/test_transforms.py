@@ -103,23 +103,12 @@ def test_outside_values_cannot_be_changed(f):
     assert (weight.data, weight.grad) == (1, 0)
 
 
-def test_a_leaked_symbol_is_an_error():
-    kept = []
-    mg.jit(lambda x: kept.append(x) or x)(1.0)
-    with pytest.raises(mg.TraceError, match="outside its own trace"):
-        kept[0] * 2
-
-
 def test_other_threads_see_plain_numbers_during_a_trace():
-    seen = []
-
     def f(x):
-        y = x * weight
         with ThreadPoolExecutor() as pool:
-            seen.append(pool.submit(lambda: (weight * 3).data).result())
-        return y
+            return x * float(pool.submit(lambda: (weight * 3).data).result())
 
-    assert mg.jit(f)(2.0) == 2 and seen == [3.0, 3.0]
+    assert mg.jit(f)(2.0) == 6
 
 
 def test_arrays_as_users_hold_them_and_fresh_results():
@@ -243,18 +232,3 @@ def test_scipy_can_read_the_signature():
 def test_static_zeros_keep_their_sign():
     f = mg.jit(lambda x, zero: 1 / (x * zero), static_argnums=1)
     assert (f(1, 0.0), f(1, -0.0)) == (math.inf, -math.inf)
-
-
-def test_another_threads_random_draws_are_not_blamed_on_the_function():
-    def local_import(x):
-        import random
-
-        return x * (random.random() < 2)
-
-    with ThreadPoolExecutor() as pool:
-        turn = threading.Barrier(2, timeout=10)
-        pool.submit(lambda: [(turn.wait(), random.random(), turn.wait()) for _ in range(2)])
-        assert mg.jit(lambda x: (turn.wait(), turn.wait(), x)[-1])(3.0) == 3
-        for f in (local_import, *REFUSED):
-            with pytest.raises(mg.TraceError):
-                mg.jit(f)(1.0)

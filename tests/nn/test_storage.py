@@ -82,7 +82,7 @@ def architecture(**changes):
         (VERSION_1.read_bytes()[:-1], "truncated"),
         (b"PK\x03\x04" * 20, "not a safetensors file"),
         (safetensors.numpy.save({"w": np.ones(1)}), "nn.save did not write it"),
-        (rewritten(version="2"), "a newer micrograd_bp"),
+        (rewritten(version="3"), "a newer micrograd_bp"),
         (rewritten(architecture="[" * 10_000), "damaged"),
         (rewritten(architecture=architecture(sizes=[10**12, 2])), "do not match"),
         (rewritten(architecture=architecture(activations=["gelu", "tanh"])), "gelu"),

@@ -94,7 +94,6 @@ class Skip(nn.Module):
 
     def forward(self, x):
         hidden = [self.gain * h + v for h, v in zip(self.inner(x), x)]
-        self.last_hidden = hidden
         return self.outer(hidden + x)
 
 
@@ -284,8 +283,12 @@ class Small(nn.Module):
         self.gain, self.function, self.calls, self.memory = Value(2.0), function, 0, [0.0]
 
     def forward(self, x):
-        self.calls += 1
         return self.function(self, x)
+
+
+def counting(model, x):
+    model.calls += 1
+    return model.linear(x) * (1 if model.calls % 7 else 0.1)
 
 
 def remembering(model, x):
@@ -315,11 +318,10 @@ def test_layers_of_one_unit(sizes, width, agree):
     agree(*random_problem(0, sizes, rows=9), batch_size=4)
 
 
-def test_state_in_a_module_is_neither_baked_in_nor_spoilt(agree, capsys):
+def test_state_in_a_module_is_neither_baked_in_nor_spoilt(agree):
     _, X, T = random_problem(0, [2, 1], rows=9)
     agree(Small(remembering), X, T, falls_back=True)
-    mg.fit(Small(lambda m, x: m.linear(x) * (1 if m.calls > 10 else 0.1)), X, T, epochs=1)
-    assert "something else each time" in capsys.readouterr().err
+    assert "changes `model.calls`" in agree(Small(counting), X, T, falls_back=True)
 
 
 @pytest.mark.parametrize(
@@ -342,3 +344,53 @@ def test_rules_of_the_users_own(direction, falls_back, agree):
 def test_validation_rows_of_another_width_are_refused():
     with pytest.raises(ValueError, match=r"1 and 1 columns.*2 and 1"):
         mg.fit(Small(lambda m, x: m.gain * sum(x)), *XOR, validation=([[1]], [1]))
+
+
+class Annealed(optim.SGD):
+    lr = property(lambda self: 0.5 / (1 + self.steps), lambda self, lr: None)
+
+
+class Stepped(optim.SGD):
+    def update(self, weight, gradient, state, lr, step):
+        return super().update(weight, gradient, state, lr / (1 + self.steps // 2000), step)
+
+
+class Counting:
+    calls = 0
+
+    def __call__(self, outputs, targets):
+        self.calls += 1
+        return nn.squared_error(outputs, targets) * (1 + self.calls % 5)
+
+
+@pytest.mark.parametrize(
+    ("kind", "make_loss", "cause"),
+    [
+        (optim.SGD, lambda o: lambda *pair: nn.squared_error(*pair) / (1 + o.steps), "`steps`"),
+        (optim.SGD, lambda _: Counting(), "changes `loss.calls`"),
+        (optim.SGD, lambda _: lambda o, t: {1: 10.0}.get(t[0], 1.0) * o[0], "set or a dict"),
+        (optim.SGD, lambda _: lambda o, t: o[0] * t[0].is_integer(), "is_integer"),
+        (optim.SGD, lambda _: lambda o, t: o[0] * (np.random.default_rng().random() < 2), "random"),
+        (Annealed, lambda _: nn.squared_error, "`steps`"),
+        (Stepped, lambda _: nn.squared_error, "`steps`"),
+    ],
+)
+def test_what_changes_during_training_is_not_frozen(kind, make_loss, cause, capsys):
+    results = []
+    for compile in (True, False):
+        model = nn.MLP(2, [2, 1], seed=0)
+        optimizer = kind(model.parameters(), 0.5)
+        mg.fit(model, *XOR, make_loss(optimizer), optimizer, epochs=3, compile=compile)
+        results.append(flat_weights(model).tolist())
+    said = capsys.readouterr().err
+    assert results[0] == results[1] and cause in said and "test_compiled.py, line" in said
+
+
+def test_a_fault_of_ours_is_no_reason_to_fall_back(monkeypatch):
+    monkeypatch.setattr(native, "compile_entry", lambda fn: {}["fault"])
+    model = nn.MLP(2, [37, 1])
+    before = flat_weights(model).tolist()
+    for call in (lambda: mg.fit(model, *XOR), lambda: model.predict(XOR[0])):
+        with pytest.raises(KeyError):
+            call()
+    assert flat_weights(model).tolist() == before

@@ -1,4 +1,4 @@
-"""Kernels by what they compute. Each call finds that out anew, so none is ever stale."""
+"""Kernels by what they compute. Models of one shape share them."""
 
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
@@ -8,23 +8,11 @@ Kernel = TypeVar("Kernel")
 _kernels: dict[Any, Any] = {}
 
 
-def is_known(network: Hashable) -> bool:
-    return any(key[0] == network for key in list(_kernels))
-
-
-def recall(key: Hashable) -> Any:
-    return _kernels.get(key)
-
-
-def remember(key: Hashable, kernel: object) -> None:
-    _kernels[key] = kernel
-    for oldest in list(_kernels)[:-MAX_KERNELS]:
-        _kernels.pop(oldest, None)
-
-
 def kernel_for(build: Callable[..., Kernel], network: Hashable, *settings: Hashable) -> Kernel:
     key = network, build, settings
-    kernel: Kernel | None = recall(key)
+    kernel: Kernel | None = _kernels.get(key)
     if kernel is None:
-        remember(key, kernel := build(network, *settings))
+        kernel = _kernels[key] = build(network, *settings)
+        for oldest in list(_kernels)[:-MAX_KERNELS]:
+            _kernels.pop(oldest, None)
     return kernel

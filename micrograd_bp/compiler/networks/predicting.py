@@ -1,7 +1,7 @@
 """A model's forward pass over many rows."""
 
-from collections.abc import Callable, Hashable, Iterator
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -11,37 +11,26 @@ from micrograd_bp.compiler.kernels import packed
 from micrograd_bp.compiler.llvm import Function, Int, literal, vector
 from micrograd_bp.compiler.networks import cache
 from micrograd_bp.compiler.networks.layout import Layout, NetworkWriter
-from micrograd_bp.compiler.networks.tracing import (
-    Network,
-    NetworkTrace,
-    are_the_same,
-    trace_network,
-)
-from micrograd_bp.engine import Value
+from micrograd_bp.compiler.networks.tracing import Network, NetworkTrace, trace_network
+from micrograd_bp.compiler.surroundings import Snapshot, variants_of
 from micrograd_bp.engine.op import Floats
 
 BLOCK = 60  # rows; most tile heights divide it
-# A key that says all that a model computes, and its weights: with that, a trace can be skipped.
-Blueprint: TypeAlias = tuple[Hashable, list[Value]]
 
 
-def predict(
-    forward: Callable[[Any], list[Any]], X: Floats, blueprint: Blueprint | None
-) -> tuple[Floats, bool]:
+def predict(model: object, forward: Callable[[Any], list[Any]], X: Floats) -> tuple[Floats, bool]:
     """The outputs, and whether X is finite, which is cheap to see while it is being read."""
+    columns, width = X.shape[1], native.host_width()
 
     def run(trace: NetworkTrace) -> Network:
-        outputs = forward(trace.row("X", X.shape[1]))
-        return trace.network(outputs, X.shape[1], len(outputs))
+        outputs = forward(trace.row("X", columns))
+        return trace.network(outputs, columns, len(outputs))
 
-    key, used = ((blueprint[0], native.host_width()), blueprint[1]) if blueprint else (None, [])
-    kernel = cache.recall(key)
-    if kernel is None:
-        network, trace = trace_network(run, [forward])
-        kernel = cache.kernel_for(_Kernel, network, native.host_width())
-        if blueprint and are_the_same(used, trace.weights()):
-            cache.remember(key, kernel)
-        used = trace.weights()
+    def compile() -> tuple[Any, Snapshot]:
+        traced, snapshot = trace_network(run, {"model": model})
+        return (cache.kernel_for(_Kernel, traced.network, width), traced.weights), snapshot
+
+    kernel, used = variants_of(model).get((id(model), columns, width), compile)
     weights = kernel.layout.spread(np.frombuffer(packed(used)))
     out, alarms = np.empty((len(X), kernel.n_outputs)), []
 

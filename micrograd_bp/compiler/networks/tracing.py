@@ -1,19 +1,17 @@
 """Tracing one sample's way through a model, in time that goes by its units, not its weights."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
-from micrograd_bp.compiler.ir import Instruction, TraceError
-from micrograd_bp.compiler.networks import cache
-from micrograd_bp.compiler.networks.state import ModuleState
+from micrograd_bp.compiler.ir import Instruction
+from micrograd_bp.compiler.surroundings import Snapshot, identities, trace_purely
 from micrograd_bp.compiler.symbols import Symbol
-from micrograd_bp.compiler.tracing import Trace, reachable, refuse_change
+from micrograd_bp.compiler.tracing import Trace
 from micrograd_bp.engine import Op, Value, scope
 from micrograd_bp.engine.guarded import settled
 from micrograd_bp.engine.op import Scalar
+from micrograd_bp.engine.refusals import refuse
 from micrograd_bp.engine.sweep import sort_results, sweep
 from micrograd_bp.engine.value import CONSTANT, data_of, leaf, record
 
@@ -54,14 +52,14 @@ class Matrix:
 
 
 class NetworkTrace(Trace):
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, model: object, can_catch: bool) -> None:
+        super().__init__(model, can_catch)
         self.matrices: dict[Any, Matrix] = {}
         self.latest: Matrix | None = None
-        self.depth = scope.this_thread.depth + 1
+        self.is_training = False
 
     def row(self, buffer: str, size: int) -> list[Value]:
-        return [Value(self.load(buffer, i)) for i in range(size)]  # type: ignore[arg-type]
+        return [self.argument(self.load(buffer, i)) for i in range(size)]
 
     def are_weights(self, numbers: Sequence[Scalar]) -> bool:
         try:
@@ -70,7 +68,7 @@ class NetworkTrace(Trace):
             return False
 
     def dot(self, xs: Sequence[Scalar], ys: Sequence[Scalar], bias: Scalar) -> Value | None:
-        if scope.this_thread.depth != self.depth:  # mg.grad needs the real operands
+        if scope.this_thread.call is not self.call:  # mg.grad needs the real operands
             return None
         weights, inputs = (xs, ys) if self.are_weights(xs) else (ys, xs)
         has_bias = self.are_weights([bias])
@@ -103,7 +101,11 @@ class NetworkTrace(Trace):
         return self.latest
 
     def admit(self, gradients: dict[Value, Scalar]) -> dict[Value, Scalar]:
-        raise TraceError("the model or the loss calls backward()")
+        refuse("the model or the loss calls backward()")
+
+    def read_progress(self, name: str) -> None:
+        if self.is_training:
+            refuse(f"the model or the loss reads the optimizer's `{name}`, which each step changes")
 
     def backward(self, loss: Scalar, seed: Scalar) -> tuple[list[Symbol], dict[Value, Scalar]]:
         """The ordinary sweep. Returns each matrix's inputs and δs, and all other gradients."""
@@ -147,36 +149,19 @@ class NetworkTrace(Trace):
         return weights
 
 
-def are_the_same(these: Sequence[Value], those: Sequence[Value]) -> bool:
-    """By identity, which an object array's bytes give with no Python call for each Value."""
-    a, b = (np.fromiter(values, object, len(values)).tobytes() for values in (these, those))
-    return a == b
+@dataclass(frozen=True)
+class TracedNetwork:
+    network: Network
+    weights: list[Value] = field(compare=False)  # each use of one
+    identities: bytes
 
 
 def trace_network(
-    run: Callable[[NetworkTrace], Network], roots: Sequence[object]
-) -> tuple[Network, NetworkTrace]:
-    """Trace, and refuse a model whose result depends on what its earlier calls left behind."""
-    objects = reachable(*roots)
-    state = ModuleState(objects)
+    run: Callable[[NetworkTrace], Network], roots: Mapping[str, object]
+) -> tuple[TracedNetwork, Snapshot]:
+    def once(can_catch: bool) -> TracedNetwork:
+        trace = NetworkTrace(roots["model"], can_catch)
+        network, weights = trace.run(lambda: run(trace)), trace.weights()
+        return TracedNetwork(network, weights, identities(weights))
 
-    def once() -> tuple[Network, NetworkTrace]:
-        trace = NetworkTrace()
-        with trace.running(objects):
-            return run(trace), trace
-
-    def require_the_same() -> None:
-        again, other = once()
-        if again != network or not are_the_same(other.weights(), trace.weights()):
-            refuse_change()
-
-    try:
-        network, trace = once()
-        # A network that has a kernel has been traced twice already.
-        if state.changes() or not cache.is_known(network):
-            require_the_same()
-        if state.advance_counters():
-            require_the_same()
-        return network, trace
-    finally:
-        state.restore()
+    return trace_purely(once, roots, has_fallback=True)

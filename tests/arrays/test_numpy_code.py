@@ -82,7 +82,7 @@ def add_in_place(x):
         (lambda x: np.asarray(x, dtype=float), "cut it off"),
         (add_in_place, "a = a \\+ b"),
         (lambda x: A.T @ x, r"shapes \(3, 2\) and \(3,\)"),
-        (lambda x: np.linalg.solve(np.eye(3), x), "cast|derivative"),
+        (lambda x: np.linalg.solve(np.eye(3), x), "np.solve is not known to be right"),
     ],
 )
 def test_what_cannot_work_says_so(f, message):

@@ -1,0 +1,283 @@
+"""Where NumPy hands over a call that involves Values, and where it is passed on or refused."""
+
+import inspect
+import numbers
+import sys
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from typing import Any, NoReturn
+
+import numpy as np
+
+from micrograd_bp.arrays import functions, labelled, ufuncs
+from micrograd_bp.arrays.conversion import MASKS, holds_operands, plain, require_ordinary
+from micrograd_bp.arrays.labelled import Labelled, has_labels
+from micrograd_bp.arrays.value_array import (
+    MaskArray,
+    ValueArray,
+    each,
+    elementwise,
+    is_condition,
+    is_traced_mask,
+    known_numbers,
+    stand_in,
+    throughout,
+    wrap,
+    wrap_mask,
+)
+from micrograd_bp.engine import handlers, scope
+from micrograd_bp.engine.op import Op, Operand
+from micrograd_bp.engine.refusals import refuse
+from micrograd_bp.engine.value import Value
+
+_MODULES = (
+    "numpy",
+    "numpy.linalg",
+    "numpy.fft",
+    "numpy.lib.stride_tricks",
+    "numpy.polynomial.polynomial",
+)
+_EXACT = ("square", "power", "conjugate", "sqrt", "cbrt", "fabs")  # they keep 0 and 1 as they are
+_NOT_ON_MASKS = ("trapezoid", "may_share_memory", "shares_memory")
+_USUAL = frozenset([Value, ValueArray, np.ndarray, float, int, np.float64])
+# Methods that NumPy would run on the bare objects
+_METHODS = "argmax argmin argpartition argsort dot mean nonzero round searchsorted std var"
+
+
+def array_ufunc(_: object, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+    name = ufunc.__name__
+    handlers.require_quiet_numpy()
+    is_usual = _USUAL.issuperset(map(type, inputs)) and not scope.tracers  # no labels or masks
+    if is_usual and method == "__call__" and not options and name in ufuncs.NUMBERS:
+        return ufuncs.of_numbers(ufunc, inputs)
+    given = _given(inputs, options)
+    if any(map(_outranks_values, given)):
+        return NotImplemented
+    if any(map(has_labels, given)):
+        return labelled.apply_ufunc(ufunc, method, inputs, options)
+    if name.startswith(("bitwise", "invert")) and not all(map(_is_boolean, inputs)):
+        refuse("&, |, ^ and ~ work on conditions only, since arguments are floats: write k != 0")
+    if "out" in options:
+        (options["out"],) = options["out"]
+    compute = partial(ufuncs.apply, ufunc, method, out=options.get("out"))
+    if options.keys() == {"out"} and not any(map(_is_ours, _given(inputs, {}))):
+        compute = getattr(ufunc, method)  # only `out` is ours
+    return _typed(name, getattr(ufunc, method), compute, inputs, options, given)
+
+
+def array_function(_: object, function: Any, types: object, args: Any, options: Any) -> Any:
+    name, given = function.__name__, _given(args, options)
+    if any(map(_outranks_values, given)):
+        return NotImplemented
+    if any(map(has_labels, given)):
+        return labelled.apply_function(function, args, options)
+    if function.__module__ not in _MODULES:
+        module = function.__module__.removeprefix("numpy.")
+        name = f"{'emath' if 'scimath' in module else module}.{name}"
+    if name in functions.CREATING:
+        return _create(function, args, options)
+    if name in functions.FLAT or not (name in functions.OURS or name in functions.AS_THEY_ARE):
+        if name not in functions.FLAT and any(holds_operands(plain(x)) for x in given):
+            refuse(
+                f"np.{name} is not known to be right on Values: write it with arithmetic and the "
+                "NumPy functions that are, or define it with mg.primitive"
+            )
+        return function(*throughout(_known, args), **throughout(_known, options))
+    args, options = _by_name(function, args, options)
+    is_subtle = name in _NOT_ON_MASKS or (name == "diff" and options.get("n", 1) > 1)
+    if (is_subtle or "initial" in options) and is_traced_mask(args[0]):
+        refuse(f"np.{name} cannot take a traced mask here: take .astype(float) of the mask")
+    return _typed(name, function, partial(_call, name, function), args, options, given)
+
+
+def _given(args: Sequence[Any], options: dict[str, Any]) -> list[Any]:
+    """The arrays and Values of a call, wherever they are in its lists."""
+    found, todo = [], [*args, *options.values()]
+    for x in todo:
+        if type(x) is ValueArray or isinstance(x, Operand) or has_labels(x):
+            found.append(x)
+        elif isinstance(x, (list, tuple)):
+            todo += x
+        elif type(x) is not float and type(x) is not int:
+            require_ordinary(x)
+            found += [x] * isinstance(x, np.ndarray)
+    return found
+
+
+def _outranks_values(x: object) -> bool:
+    return isinstance(x, Operand) and x.rank > Value.rank
+
+
+def _is_boolean(x: Any) -> bool:
+    return is_condition(x) or is_traced_mask(x) or plain(x).dtype == bool
+
+
+def _is_ours(x: object) -> bool:
+    return isinstance(x, Operand) or (isinstance(x, np.ndarray) and x.dtype == object)
+
+
+def _known(x: Any) -> Any:
+    return known_numbers(x)[()] if _is_ours(x) else x
+
+
+@cache
+def _parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    try:
+        return dict(inspect.signature(function).parameters)
+    except ValueError:  # before NumPy 2.4, functions written in C have no signature
+        return {}
+
+
+def _by_name(function: Any, args: Any, options: Any) -> tuple[list[Any], dict[str, Any]]:
+    """Required arguments by position, and optional ones by name unless they are the default."""
+    required, optional, parameters = list(args), dict(options), _parameters(function)
+    if len(args) == 1 and not options:
+        return required, optional
+    for i, (name, parameter) in enumerate(parameters.items()):
+        if parameter.kind is parameter.VAR_POSITIONAL:
+            required += args[len(required) :]
+            break
+        if parameter.default is parameter.empty:
+            required += [optional.pop(name)] if name in optional else []
+        elif i < len(args) and parameter.kind is parameter.POSITIONAL_OR_KEYWORD:
+            optional[name], required = args[i], required[:i]
+    defaults = {name: parameter.default for name, parameter in parameters.items()}
+    return required, {k: x for k, x in optional.items() if x is not defaults.get(k, ...)}
+
+
+def _takes(name: str, keyword: str) -> bool:
+    if name in ("apply_along_axis", "piecewise"):  # they hand it on to the user's function
+        return True
+    own = _parameters(functions.OURS[name]) if name in functions.OURS else {"options": None}
+    return keyword in own or ("options" in own and keyword in functions.KEYWORDS)
+
+
+def _call(name: str, function: Any, *args: Any, **options: Any) -> Any:
+    ours = functions.OURS.get(name)
+    for keyword in options:
+        if not _takes(name, keyword):
+            refuse(f"np.{name} cannot take {keyword}= on Values: get the same effect without it")
+    # NumPy's code expects of a number what it expects of an array without axes.
+    args = tuple(
+        each(ValueArray.element, a).view(ValueArray) if isinstance(a, Operand) else a for a in args
+    )
+    result = (ours or function._implementation)(*args, **options)
+
+    arrays = [plain(a) for a in args if type(a) is ValueArray]
+
+    def finished(x: Any) -> Any:
+        if not _is_ours(x) or (scope.tracers and is_traced_mask(x)):
+            return x
+        is_view = plain(x).ndim and any(np.may_share_memory(array, plain(x)) for array in arrays)
+        return x.view(ValueArray) if is_view else wrap(x)
+
+    return throughout(finished, result)
+
+
+def _typed(
+    name: str, numpys: Any, compute: Any, args: Any, options: dict[str, Any], given: list[Any]
+) -> Any:
+    """Compute in floats, and give the result the type and the place that NumPy would."""
+    has_masks = scope.tracers and any(map(is_traced_mask, given))
+    if has_masks:
+        with np.errstate(all="ignore"):
+            model = numpys(*throughout(stand_in, args), **throughout(stand_in, options))
+        if model is None and isinstance(args[0], MaskArray):
+            refuse(f"np.{name} cannot write into a traced mask: use np.where")
+    out, dtype = options.pop("out", None), options.pop("dtype", None)
+    if dtype is not None and any(_is_ours(x) and not is_traced_mask(x) for x in given):
+        is_logical = name in ufuncs.CONDITIONS or name in ("any", "all")
+        if np.dtype(dtype) not in (object, float, bool if is_logical else float):
+            refuse(f"np.{name} of Values cannot change their type: they are all float64")
+    if has_masks:
+        args = throughout(_counted, args)
+        options = {k: x if k == "where" else throughout(_counted, x) for k, x in options.items()}
+    result = compute(*args, **options)
+    if has_masks and model is not None:
+        result = _cast(name, result, model)
+    if out is None:
+        return result
+    if out.dtype != object and holds_operands(plain(result)):
+        refuse(
+            f"np.{name} cannot write Values into an array of {out.dtype}: "
+            "write `a = a + b` for `a += b`, or make `a` with np.zeros(n, like=x)"
+        )
+    out[...] = result
+    return out
+
+
+def _counted(x: Any) -> Any:
+    return wrap(x) if is_traced_mask(x) else x
+
+
+def _cast(name: str, result: Any, model: Any) -> Any:
+    """Conditions were computed as 0 and 1. Where NumPy gives booleans, nonzero is true."""
+    if isinstance(model, list | tuple):
+        return type(model)(_cast(name, *pair) for pair in zip(result, model))
+    dtype = getattr(model, "dtype", None)
+    if dtype is not None and dtype.kind != "b" and dtype.itemsize < 8 and name not in _EXACT:
+        refuse(f"np.{name} of a traced mask would give {dtype}: take .astype(float) of the mask")
+    return wrap_mask(result) if dtype == np.bool_ else result
+
+
+def _create(function: Any, args: Any, options: Any) -> Any:
+    """NumPy makes the array from stand-ins; then it gets the Values, if any were given."""
+    name = function.__name__
+    args, options = _by_name(function, args, options)
+    if options.get("dtype") is not None and np.dtype(options["dtype"]) == object:
+        options["dtype"] = float
+    model = function(*throughout(stand_in, args), **throughout(stand_in, options))
+    content = args[1] if "full" in name else args[0] if "array" in name else None
+    has_values = content is not None and holds_operands(plain(content))
+    if name == "arange" and any(map(_is_ours, _given(args, options))):
+        refuse("the length of np.arange cannot depend on Values: use np.linspace")
+    if model.dtype == bool and (has_values or isinstance(args[0], MaskArray)):
+        return wrap_mask(np.broadcast_to(plain(content), model.shape) if has_values else model)
+    if model.dtype != float:
+        return refuse(f"np.{name} cannot hold Values as {model.dtype}") if has_values else model
+    array = each(ValueArray.element, model).view(ValueArray)
+    if has_values:
+        array[...] = content
+    return array
+
+
+def _in_place(function: Callable[..., Any]) -> Callable[..., None]:
+    def method(self: ValueArray, *args: Any, **options: Any) -> None:
+        self[...] = function(self, *args, **options)
+
+    return method
+
+
+def _as_method(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda self, *args, **options: function(self, *args, **options)
+
+
+def _refuse_masking(_: object) -> NoReturn:
+    """`np.ma` hands nothing over, but it asks each operand for its mask."""
+    if sys._getframe(1).f_globals.get("__name__", "").startswith("numpy.ma"):
+        refuse(MASKS)
+    raise AttributeError("_mask")
+
+
+def take_over(kind: Any) -> None:
+    """Have NumPy and pandas leave every call that involves this type to us."""
+    kind.__array_ufunc__, kind.__array_function__ = array_ufunc, array_function
+    kind.__array_priority__ = kind.__pandas_priority__ = 5000
+    kind._mask = property(_refuse_masking)
+
+
+def teach_numpy_about_values() -> None:
+    for kind in (Value, ValueArray, Labelled):
+        take_over(kind)
+    Op.over_arrays = elementwise
+    numbers.Number.register(Value)  # for np.isscalar
+    for name in _METHODS.split():
+        setattr(ValueArray, name, _as_method(getattr(np, name)))
+    for name in ("sort", "partition"):
+        setattr(ValueArray, name, _in_place(getattr(np, name)))
+    # On a plain array of objects, `np.arctan` looks for a method of that name, and so on.
+    for name in ufuncs.NUMBERS:
+        if getattr(getattr(np, name, None), "nin", 0) == 1 and not hasattr(Value, name):
+            setattr(Value, name, _as_method(getattr(np, name)))
+    for name, part in {"real": property(lambda self: self), "imag": 0.0}.items():
+        setattr(Value, name, part)

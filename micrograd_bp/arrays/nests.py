@@ -1,0 +1,280 @@
+"""Arguments and results as a flat list of arrays and a layout, and back again."""
+
+import dataclasses
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from itertools import islice
+from types import MethodType, SimpleNamespace
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from micrograd_bp.arrays.conversion import as_floats, holds_operands, plain, require_ordinary
+from micrograd_bp.arrays.labelled import has_labels, labelled, unlabelled
+from micrograd_bp.arrays.value_array import (
+    ValueArray,
+    as_array,
+    each,
+    is_traced_mask,
+    wrap_mask,
+)
+from micrograd_bp.engine.op import Operand, Scalar, as_number, is_numpy
+from micrograd_bp.engine.refusals import refuse
+from micrograd_bp.engine.value import Value
+
+Shape: TypeAlias = tuple[int, ...]
+Nest: TypeAlias = "Leaf | Static | Branch"
+_PLAIN = frozenset([float, int])
+SETTINGS: tuple[Any, ...] = (type(None), str, bool, Callable)
+
+
+class Labels:
+    """The axes of a pandas object, as part of a key."""
+
+    def __init__(self, axes: Sequence[Any]) -> None:
+        self.axes = axes
+
+    def __hash__(self) -> int:
+        return len(self.axes)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Labels) and all(a.equals(b) for a, b in zip(self.axes, other.axes))
+
+
+class Leaf(NamedTuple):
+    """A number or an array. Its kind is float, bool, np.float64 or np.bool_."""
+
+    shape: Shape
+    kind: type = np.float64
+    labels: Labels | None = None
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def is_boolean(self) -> bool:
+        return self.kind in (bool, np.bool_)
+
+    def fill(self, make: Callable[["Leaf"], Any]) -> Any:
+        return make(self)
+
+    def build(self, numbers: Sequence[Scalar], element: Any = ValueArray.element) -> Any:
+        """The number or array itself, from floats, Values or traced numbers."""
+        if not self.shape:
+            (x,) = numbers
+            if self.is_boolean:
+                return x if isinstance(x, Operand) else self.kind(x)
+            return element(x) if self.kind is np.float64 else x
+        array = np.fromiter(numbers, object, len(numbers)).reshape(self.shape)
+        return self.dress(wrap_mask(array) if self.is_boolean else as_array(array, element))
+
+    def dress(self, array: Any) -> Any:
+        return labelled(array, self.labels.axes) if self.labels else array
+
+
+class Static:
+    """Something that is no number, and is handed on as it is."""
+
+    def __init__(self, value: object) -> None:
+        self.value, self.key = value, key_of(value)
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Static) and self.key == other.key
+
+    def fill(self, make: Callable[[Leaf], Any]) -> Any:
+        return self.value
+
+
+def key_of(x: Any) -> object:
+    """Equal for things that no program can tell apart: 1 is not 1.0, nor 0.0 the same as -0.0."""
+    if type(x) in (int, str, bytes, bool, range):
+        return type(x), x
+    if isinstance(x, float | complex | np.generic):
+        return type(x), np.asarray(x).tobytes()
+    if isinstance(x, tuple | frozenset):
+        return type(x), *map(key_of, x)
+    if isinstance(x, MethodType):
+        return id(x.__func__), id(x.__self__)
+    if getattr(getattr(type(x), "__dataclass_params__", None), "frozen", False):
+        return type(x), *(key_of(getattr(x, field.name)) for field in dataclasses.fields(x))
+    return id(x)
+
+
+class Branch(NamedTuple):
+    """A container: its type, its keys or fields, and the layout of each part."""
+
+    kind: Any
+    keys: tuple[Any, ...]
+    parts: tuple[Nest, ...]
+    factory: Any = None  # of a defaultdict
+
+    def fill(self, make: Callable[[Leaf], Any]) -> Any:
+        """One like the original, in which `make` gives each number or array in turn."""
+        return self.assemble([part.fill(make) for part in self.parts])
+
+    def assemble(self, parts: list[Any]) -> Any:
+        if issubclass(self.kind, list | tuple):
+            return getattr(self.kind, "_make", self.kind)(parts)
+        if issubclass(self.kind, dict):
+            items = dict(zip(self.keys, parts))
+            return self.kind(self.factory, items) if self.kind is defaultdict else self.kind(items)
+        made = self.kind.__new__(self.kind)  # a gradient need not pass the constructor's checks
+        for key, part in zip(self.keys, parts):
+            object.__setattr__(made, key, part)
+        return made
+
+
+class Flat:
+    """The arrays in a structure, in order, and its layout. Only arrays of Values hold objects.
+
+    Inside containers, things of the types `keep` are static. A rectangular list of numbers is
+    one array, and so is such a tuple unless it is part of a result.
+    """
+
+    def __init__(
+        self, x: object, name: str, keep: tuple[Any, ...] = SETTINGS, is_result: bool = False
+    ) -> None:
+        self.keep, self.sequences = keep, (list,) if is_result else (list, tuple)
+        self.arrays: list[NDArray[Any]] = []
+        self.has_lists = False  # that became arrays
+        self.ragged = ""  # the name of a list of rows that did not
+        self.nest = self._layout(x, name)
+
+    @staticmethod
+    def is_static(x: object, kinds: tuple[Any, ...]) -> bool:
+        return isinstance(x, kinds) and not dataclasses.is_dataclass(type(x))
+
+    @property
+    def holds_operands(self) -> bool:
+        return any(array.dtype.hasobject for array in self.arrays)
+
+    def numbers(self) -> list[Scalar]:
+        return [x for array in self.arrays for x in array.ravel().tolist()]
+
+    def _layout(self, x: Any, name: str) -> Nest:
+        kind = type(x)  # the usual cases come first, by a short way
+        if kind is np.ndarray and x.dtype.kind in "fiu":
+            self.arrays.append(x.astype(np.float64, copy=False))
+            return Leaf(x.shape)
+        if kind is float or kind is int or isinstance(x, Value):
+            self.arrays.append(np.array(x, np.float64) if kind in _PLAIN else plain(x))
+            return Leaf((), float if kind in _PLAIN or not x._is_numpy else np.float64)
+        if kind in self.sequences and _PLAIN.issuperset(map(type, x)):
+            self.has_lists = True
+            return self._layout(np.array(x, np.float64), name)
+        if kind in self.sequences and self._holds_numbers_only(x):
+            if _is_rectangular(x):
+                self.has_lists = True
+                return self._leaf(x, name)
+            self.ragged = name
+        items = _items(x, name)
+        if items is None:
+            return self._leaf(x, name)
+        parts = [
+            Static(part)
+            if self.is_static(part, self.keep)
+            else self._layout(part, f"{name}[{key!r}]")
+            for key, part in items.items()
+        ]
+        keys = () if isinstance(x, list | tuple) else tuple(items)
+        return Branch(
+            type(x),
+            keys,
+            tuple(parts),
+            getattr(x, "default_factory", None) if isinstance(x, defaultdict) else None,
+        )
+
+    def _holds_numbers_only(self, items: Sequence[Any]) -> bool:
+        kinds = set(map(type, items))
+        if all(issubclass(kind, Operand | np.generic) or _is_python_number(kind) for kind in kinds):
+            return True
+        return (
+            all(self._holds_numbers_only(x if type(x) in self.sequences else [x]) for x in items)
+            if kinds & set(self.sequences)
+            else False
+        )
+
+    def _leaf(self, x: Any, name: str) -> Leaf:
+        labels = Labels(x.axes) if has_labels(x) else None
+        require_ordinary(x := unlabelled(x))
+        array = plain(x, name)
+        is_boolean = array.dtype == bool or is_traced_mask(x) or is_traced_mask(array)
+        if holds_operands(array):
+            self.arrays.append(each(lambda x: x if isinstance(x, Operand) else as_number(x), array))
+        else:
+            self.arrays.append(as_floats(array, name))
+        kinds = (np.float64, np.bool_) if array.ndim or is_numpy(x) else (float, bool)
+        return Leaf(array.shape, kinds[is_boolean], labels)
+
+
+def _is_python_number(kind: type) -> bool:
+    return hasattr(kind, "__float__") and not hasattr(kind, "__len__")
+
+
+def _is_rectangular(rows: Sequence[Any]) -> bool:
+    level = [rows]
+    while level:
+        if len({len(row) if isinstance(row, list | tuple) else None for row in level}) > 1:
+            return False
+        if not isinstance(level[0], list | tuple):
+            break
+        level = [x for row in level for x in row]
+    return True
+
+
+def _items(x: Any, name: str) -> dict[Any, Any] | None:
+    if isinstance(x, list | tuple):
+        return dict(enumerate(x))
+    if isinstance(x, dict | SimpleNamespace):
+        return x if isinstance(x, dict) else vars(x)
+    if isinstance(x, type) or not dataclasses.is_dataclass(x):
+        return None
+    items = {field.name: getattr(x, field.name) for field in dataclasses.fields(x)}
+    for extra in getattr(x, "__dict__", {}).keys() - items.keys():
+        if not isinstance(getattr(type(x), extra, None), cached_property):
+            refuse(f"{name}.{extra} is not a field of its dataclass: make it one, or a property")
+    return items
+
+
+def leaves(nest: Nest) -> list[Leaf]:
+    if isinstance(nest, Branch):
+        return [leaf for part in nest.parts for leaf in leaves(part)]
+    return [nest] if isinstance(nest, Leaf) else []
+
+
+def statics(nest: Nest) -> tuple[Any, ...]:
+    """What a layout holds besides numbers: things kept as they are, keys, and classes."""
+    if isinstance(nest, Branch):
+        return nest.kind, nest.keys, nest.factory, *map(statics, nest.parts)
+    return (nest.value,) if isinstance(nest, Static) else ()
+
+
+def entry_names(nest: Nest, name: str) -> list[str]:
+    """A name for each number, such as `params['W'][0, 1]`."""
+    if isinstance(nest, Branch):
+        pairs = zip(nest.keys or range(len(nest.parts)), nest.parts)
+        return [each for key, part in pairs for each in entry_names(part, f"{name}[{key!r}]")]
+    indexes = np.ndindex(nest.shape) if isinstance(nest, Leaf) else ()
+    return [f"{name}{list(index) or ''}" for index in indexes]
+
+
+def take(items: Iterator[Any], leaf: Leaf) -> list[Any]:
+    return list(islice(items, leaf.size))
+
+
+def unflatten(nest: Nest, numbers: Sequence[Scalar]) -> Any:
+    items = iter(numbers)
+    return nest.fill(lambda leaf: leaf.build(take(items, leaf)))
+
+
+def note_ragged(error: Exception, flats: Sequence[Flat]) -> None:
+    for flat in flats:
+        if flat.ragged:
+            error.add_note(f"{flat.ragged} is ragged, so it was passed as a list of arrays")

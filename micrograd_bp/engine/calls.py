@@ -1,0 +1,113 @@
+"""Running a user's function on Values, so that none of its `except`s can hide a refusal."""
+
+import re
+import sys
+import traceback
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
+
+import numpy as np
+
+from micrograd_bp.engine import frames, scope
+from micrograd_bp.engine.op import Operand
+from micrograd_bp.engine.refusals import refuse, users_line
+from micrograd_bp.engine.scope import Call, Result
+
+# How Python, NumPy and SciPy say that they cannot work on Values
+_ABOUT_VALUES = re.compile(
+    r"\b(Traced)?Value\b'|type (Traced)?Value\b|'(Symbol|Labelled)'|dtype\('O'\)|numpy\.object_"
+    r"|ufunc .*not support|object arrays|as indices must|are valid indices"
+)
+_AS_ON_FLOATS = re.compile(r"has no len|not iterable|not subscriptable|not callable|unpack")
+
+
+def run(call: Call, work: Callable[[], Result]) -> Result:
+    """Plain `try` and `finally`, since Ctrl-C can come between the halves of a `with`."""
+    seen: list[Exception] = []
+    debugger = sys.gettrace()
+    try:
+        scope.this_thread.call = call
+        try:
+            if call.can_catch:
+                sys.settrace(_watcher(call, seen, debugger))
+            result = work()
+        except Exception as error:
+            _judge(call, seen, error)
+            raise
+        finally:
+            if call.can_catch:
+                sys.settrace(debugger)
+        _judge(call, seen, None)
+        return result
+    finally:
+        scope.this_thread.call = call.outer
+
+
+def _watcher(call: Call, seen: list[Exception], debugger: Any) -> Any:
+    """A trace function that lists the errors which reach a `try` of the user's."""
+
+    def on_call(frame: FrameType, event: str, _: object) -> Any:
+        if not frames.is_users(frame, call.home):
+            return None
+        theirs = debugger and debugger(frame, event, None)
+        sys.settrace(on_call)  # coverage's tracer puts itself back when it is called
+
+        def on_event(frame: FrameType, event: str, detail: Any) -> Any:
+            nonlocal theirs
+            if event == "exception":
+                seen.append(detail[1])
+            theirs = theirs and theirs(frame, event, detail)
+            return on_event
+
+        return on_event
+
+    return on_call
+
+
+def _judge(call: Call, seen: list[Exception], raised: Exception | None) -> None:
+    for refusal in call.refusals:  # NumPy tries conversions, and handles their failure itself
+        if refusal is raised:
+            return
+        if any(frames.is_users(frame, call.home) for frame in _frames(refusal)):
+            raise refusal
+    for error in (*seen, raised):
+        if error is not None and _is_due_to_values(error, call, is_swallowed=error is not raised):
+            if error.__cause__ in call.refusals:
+                raise error.__cause__
+            refuse(
+                f"with Values in place of plain numbers, this raised {describe(error)}. Build "
+                "arrays with np.stack, choose with np.where, and wrap what else lacks a "
+                "derivative in mg.primitive",
+                users_line(error),
+            )
+
+
+def _is_due_to_values(error: Exception, call: Call, is_swallowed: bool) -> bool:
+    if isinstance(error, AttributeError) and isinstance(error.obj, Operand):
+        plain = np.float64 if getattr(error.obj, "_is_numpy", False) else float
+        return hasattr(plain, str(error.name))
+    if not isinstance(error, TypeError | ValueError | IndexError):
+        return False
+    if error.__cause__ in call.refusals:
+        return True
+    packages = [frames.package_running(frame) for frame in _frames(error)]
+    if packages[-1:] == [frames.OURS] and str(error).endswith(")"):  # in our words already
+        return False
+    if _ABOUT_VALUES.search(str(error)):
+        return not _AS_ON_FLOATS.search(str(error))
+    libraries = [frame for frame in _frames(error) if not frames.is_users(frame, call.home)]
+    held = (x for frame in libraries for x in frame.f_locals.values())
+    return is_swallowed and frames.OURS not in packages and any(map(_may_be_values, held))
+
+
+def _may_be_values(x: object) -> bool:
+    return isinstance(x, Operand) or (isinstance(x, np.ndarray) and x.dtype == object)
+
+
+def _frames(error: BaseException) -> list[FrameType]:
+    return [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+
+
+def describe(error: BaseException) -> str:
+    return f"{type(error).__name__}: {str(error).partition(chr(10))[0].rstrip('.')}"

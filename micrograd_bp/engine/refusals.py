@@ -1,0 +1,42 @@
+"""Refusing what is not known to be right, with the cause and the user's line."""
+
+import sys
+import traceback
+from typing import NoReturn
+
+from micrograd_bp.engine import frames, scope
+
+
+class TraceError(TypeError):
+    """The function does something that compiled code could not repeat on other numbers."""
+
+
+def refuse(cause: str, place: str = "", is_compiling: bool = False) -> NoReturn:
+    """The call in progress remembers the error, in case the user's `except` swallows it."""
+    is_tracing, call = scope.tracer() is not None, scope.this_thread.call
+    error = (TraceError if is_tracing or is_compiling else TypeError)(
+        f"{cause} ({place or users_line()})"
+    )
+    while call:
+        call.refusals.append(error)
+        call = call.outer if is_tracing else None
+    raise error
+
+
+def users_line(error: BaseException | None = None) -> str:
+    """The innermost line of the user's that is running, or that an error has come through."""
+    lines = list(traceback.walk_tb(error and error.__traceback__))[::-1]  # type: ignore[arg-type]
+    lines += [(frame, frame.f_lineno) for frame in frames.stack()]
+    home = getattr(scope.this_thread.call, "home", "")
+    frame, line = next((each for each in lines if frames.is_users(each[0], home)), lines[-1])
+    return f"{frame.f_code.co_filename}, line {line}"
+
+
+def refuse_unseen_nan(*libraries: str) -> None:
+    """Call from a method of Value that met a NaN. In an array of objects, libraries see none."""
+    library = frames.package_running(sys._getframe(2))
+    if library in libraries and scope.this_thread.call:
+        refuse(
+            f"{library} cannot see a NaN among Values in its own array of objects: make arrays "
+            "with np.stack, not np.array or np.asarray, and take .to_numpy() of pandas objects"
+        )
