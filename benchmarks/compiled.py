@@ -1,5 +1,6 @@
 """`jit` and `vmap` beside JAX, CasADi and SciPy."""
 
+import itertools
 import shutil
 import tempfile
 from contextlib import chdir
@@ -39,16 +40,17 @@ def with_gradient(y, x):
     return [y, casadi.gradient(y, x)]
 
 
-def flat(result):
-    parts = jax.tree.leaves(result)
-    return np.concatenate([np.ravel(p.full() if hasattr(p, "full") else p) for p in parts])
+def flat(result, by_columns=False):
+    parts = [p.full() if hasattr(p, "full") else p for p in jax.tree.leaves(result)]
+    return np.concatenate([np.ravel(part, "F" if by_columns else "C") for part in parts])
 
 
 def measure(name, make, args, peers, rows=1):
     ours = partial(make(), *args)
     first_call = once(ours)
-    for peer in peers.values():
-        np.testing.assert_allclose(flat(peer()), flat(ours()), rtol=1e-8, atol=1e-9)
+    for title, peer in peers.items():
+        theirs = flat(peer(), by_columns=rows > 1 and "CasADi" in title)
+        np.testing.assert_allclose(theirs, flat(ours()), rtol=1e-8, atol=1e-9)
     times = race({"ours": ours} | peers, rest=0.02)
     report(name, times, duration(first_call), peak_memory(partial(make(), *args)), per=rows)
 
@@ -62,12 +64,33 @@ def jax_rosenbrock(x):
     return jnp.sum(100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2)
 
 
-def jax_lotka_volterra(x, steps=100):
+def jax_lotka_volterra(x, steps, wrap, unroll):
     def step(state, _):
         return rk4_step(x, *state, 5 / steps), None
 
-    (prey, hunters), _ = jax.lax.scan(step, (x[4], x[5]), length=steps)
+    (prey, hunters), _ = jax.lax.scan(wrap(step), (x[4], x[5]), length=steps, unroll=unroll)
     return (prey - 1) ** 2 + (hunters - 1) ** 2
+
+
+def forward_mode(f):
+    return lambda x: jax.jacfwd(lambda x: (f(x),) * 2, has_aux=True)(x)[::-1]
+
+
+def best_jax_loop(x, steps, transform=lambda f: f):
+    """The fastest of three ways to differentiate a `scan`, each unrolled or not."""
+    ways = {
+        "scan": (jax.value_and_grad, lambda step: step),
+        "checkpoint": (jax.value_and_grad, partial(jax.checkpoint, prevent_cse=False)),
+        "jacfwd": (forward_mode, lambda step: step),
+    }
+    sides = {}
+    for (name, (derivative, wrap)), unroll in itertools.product(ways.items(), (1, 2, 5)):
+        f = partial(jax_lotka_volterra, steps=steps, wrap=wrap, unroll=unroll)
+        title = f"JAX {name}" + f" unrolled {unroll}×" * (unroll > 1)
+        sides[title] = by_jax(transform(derivative(f)), x)
+    times = race(sides, rounds=3, rest=0.02)
+    best = min(times, key=times.get)
+    return {best: sides[best]}
 
 
 mg.jit(abs)(1.0)  # load LLVM
@@ -78,29 +101,29 @@ for n in (2, 1000):
     value_and_gradient(f"Rosenbrock, {n:,} variables", rosenbrock, x, jax_rosenbrock, SciPy=scipys)
 
 x = np.array([1.5, 1.0, 1.0, 3.0, 1.2, 0.8])
-with tempfile.TemporaryDirectory() as folder, chdir(folder):
-    gcc = shutil.which("gcc") and {
-        "CasADi + gcc": by_casadi(lotka_volterra, x, with_gradient, True)
-    }
-    value_and_gradient(
-        "Lotka-Volterra, 100 RK4 steps", lotka_volterra, x, jax_lotka_volterra, **gcc or {}
-    )
-    plain = {"CasADi + gcc": partial(gcc["CasADi + gcc"].func, x)} if gcc else {}
-    make = partial(mg.jit, mg.value_and_grad(partial(lotka_volterra, mg)))
-    if plain:
-        measure("The same, with CasADi given a NumPy array as we are", make, [x], plain)
-    del gcc, plain
-long = partial(lotka_volterra, steps=1000), x, partial(jax_lotka_volterra, steps=1000)
-value_and_gradient("Lotka-Volterra, 1,000 RK4 steps", *long)
-
 X = x * rng.uniform(0.9, 1.1, (4096, 6))
-measure(
-    "Lotka-Volterra, 100 steps, `vmap` over 4,096 rows (a row)",
-    lambda: mg.vmap(mg.value_and_grad(partial(lotka_volterra, mg))),
-    [X],
-    {"JAX": by_jax(jax.vmap(jax.value_and_grad(jax_lotka_volterra)), X)},
-    len(X),
-)
+with tempfile.TemporaryDirectory() as folder, chdir(folder):
+    gcc = shutil.which("gcc") and by_casadi(lotka_volterra, x, with_gradient, gcc=True)
+    for steps in (100, 1000):
+        f = partial(lotka_volterra, steps=steps)
+        peers = best_jax_loop(x, steps) | {"CasADi": by_casadi(f, x, with_gradient)}
+        measure(
+            f"Lotka-Volterra, {steps:,} RK4 steps",
+            partial(mg.jit, mg.value_and_grad(partial(f, mg))),
+            [x],
+            peers | ({"CasADi + gcc": gcc} if gcc and steps == 100 else {}),
+        )
+    peers = best_jax_loop(X, 100, jax.vmap)
+    if gcc:
+        peers["CasADi + gcc"] = partial(gcc.func.map(len(X), "thread", 2), casadi.DM(X.T))
+    measure(
+        "Lotka-Volterra, 100 steps, `vmap` over 4,096 rows (a row)",
+        lambda: mg.vmap(mg.value_and_grad(partial(lotka_volterra, mg))),
+        [X],
+        peers,
+        len(X),
+    )
+    del gcc, peers
 options = [
     rng.uniform(low, high, 10**6)
     for low, high in [(80, 120), (80, 120), (0.2, 2), (0, 0.1), (0.1, 0.5)]

@@ -1,5 +1,6 @@
-"""The eager engine beside micrograd: build a graph and run backward."""
+"""The eager engine beside micrograd and a slim engine: build a graph and run backward."""
 
+import copy
 import tracemalloc
 from functools import partial
 
@@ -8,6 +9,7 @@ import micrograd.nn
 import numpy as np
 
 import micrograd_bp as mg
+import slim
 from timing import header, race, report, row
 
 rng = np.random.default_rng(0)
@@ -16,6 +18,10 @@ ours = mg.nn.MLP(2, [16, 16, 1], "relu", seed=0)
 theirs = micrograd.nn.MLP(2, [16, 16, 1])
 for a, b in zip(ours.parameters(), theirs.parameters(), strict=True):
     b.data = a.data
+slimmed = copy.deepcopy(theirs)
+for neuron in (neuron for layer in slimmed.layers for neuron in layer.neurons):
+    neuron.w, neuron.b = [slim.Value(w.data) for w in neuron.w], slim.Value(neuron.b.data)
+MODELS = {"ours": ours, "micrograd": theirs, "slim engine": slimmed}
 
 
 def expression(Value):
@@ -67,28 +73,27 @@ def bytes_a_node(model):
     return size / len(nodes)
 
 
-header("Workload", "micrograd_bp", "Peer", "Ratio", "Ratio of one call")
+header("Workload", "micrograd_bp", "Peers", "Ratio", "To micrograd", "One call: to each")
 workloads = {
-    "The expression in micrograd's README": (
-        partial(expression, mg.Value),
-        partial(expression, micrograd.engine.Value),
-    )
+    "The expression in micrograd's README": {
+        name: partial(expression, type(model.parameters()[0])) for name, model in MODELS.items()
+    }
 }
-for name, forward in (("`+` and `*`", by_operators), ("`nn.MLP`", lambda model, x: model(x))):
-    sides = [partial(gradients, model, forward) for model in (ours, theirs)]
-    workloads[f"2-16-16-1 ReLU, 100 rows, by {name}"] = sides
-for name, (our_side, their_side) in workloads.items():
-    np.testing.assert_allclose(our_side(), their_side(), rtol=1e-10, atol=1e-10)
-    sides = {"ours": our_side, "micrograd": their_side}
-    # micrograd's graphs are cycles, and a later step pays for freeing them: time a loop.
-    in_a_loop = race(sides, rounds=5, seconds=0.5, least=5)
-    alone = race(sides, seconds=0) if "ReLU" in name else None  # the other is too brief
-    report(name, in_a_loop, f"{alone['micrograd'] / alone['ours']:.1f}×" if alone else "")
-small, large = bytes_a_node(ours), bytes_a_node(theirs)
-row(
-    "Bytes a node, after backward",
-    f"{small:.0f}",
-    f"micrograd {large:.0f}",
-    f"{large / small:.1f}×",
-    "",
-)
+for title, forward in (("`+` and `*`", by_operators), ("`nn.MLP`", lambda model, x: model(x))):
+    workloads[f"2-16-16-1 ReLU, 100 rows, by {title}"] = {
+        name: partial(gradients, model, forward) for name, model in MODELS.items()
+    }
+for title, sides in workloads.items():
+    for side in sides.values():
+        np.testing.assert_allclose(side(), sides["ours"](), rtol=1e-10, atol=1e-10)
+    # The peers leave cyclic garbage, and a later step pays for freeing it: time a loop.
+    times = race(sides, rounds=5, seconds=0.5, least=5)
+    alone = race(sides, seconds=0) if "ReLU" in title else {}  # the other is too brief
+    ratios = [
+        f"{alone[name] / alone['ours']:.1f}×" for name in ("slim engine", "micrograd") if alone
+    ]
+    report(title, times, f"{times['micrograd'] / times['ours']:.1f}×", ", ".join(ratios))
+small, large, slimmest = map(bytes_a_node, MODELS.values())
+peers = f"slim engine {slimmest:.0f}, micrograd {large:.0f}"
+ratios = (f"{size / small:.1f}×" for size in (slimmest, large))
+row("Bytes a node, after backward", f"{small:.0f}", peers, *ratios, "")

@@ -6,7 +6,7 @@ from sklearn.model_selection import train_test_split
 import micrograd_bp as mg
 
 X, digit = load_digits(return_X_y=True)
-X, X_test, digit, digit_test = train_test_split(X / 16, digit, stratify=digit, random_state=0)
+X, X_test, digit, digit_test = train_test_split(X, digit, stratify=digit, random_state=0)
 
 model = mg.nn.MLP(64, [32, 10], output="softmax", seed=0)
 history = mg.fit(model, X, digit, mg.nn.cross_entropy, epochs=40, batch_size=32, seed=0)

@@ -12,8 +12,6 @@ X, species = load_iris(return_X_y=True)
 X, X_test, species, species_test = train_test_split(
     X, species, test_size=0.3, stratify=species, random_state=0
 )
-mean, spread = X.mean(axis=0), X.std(axis=0)
-X, X_test = (X - mean) / spread, (X_test - mean) / spread
 
 model = mg.nn.MLP(4, [3, 3], seed=0)
 history = mg.fit(model, X, species, epochs=200)
