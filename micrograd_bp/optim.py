@@ -65,7 +65,7 @@ class Optimizer:
         weights = np.array([param.data for param in self.params])
         gradients = np.array([param.grad for param in self.params])
         weights, *state = self.update(weights, gradients, list(self.state), self.lr, self.steps + 1)
-        self.state = np.array(state).reshape(self.state.shape)
+        self.state = np.array(np.broadcast_arrays(weights, *state)[1:]).reshape(self.state.shape)
         self.steps += 1
         for param, weight in zip(self.params, weights.tolist()):
             param.data = weight

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from micrograd_bp.engine.frames import package_of
 from micrograd_bp.engine.op import Floats, Operand, as_number
 from micrograd_bp.engine.refusals import refuse
 
@@ -55,7 +56,9 @@ def require_ordinary(x: object) -> None:
     if isinstance(x, np.ndarray):
         is_ordinary = type(x).__name__ in ("ValueArray", "MaskArray", "MaskedArray", "memmap")
     else:  # by the array API standard, or pandas' containers for labels and columns
-        is_ordinary = hasattr(x, "__array_namespace__") or type(x).__module__.startswith("pandas")
+        is_ordinary = (
+            hasattr(x, "__array_namespace__") or package_of(type(x).__module__) == "pandas"
+        )
     if not is_ordinary:
         refuse(f"Values cannot keep the meaning of a {type(x).__name__}: take np.asarray of it")
 

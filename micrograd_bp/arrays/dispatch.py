@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from micrograd_bp.arrays import functions, labelled, ufuncs
+from micrograd_bp.arrays import functions, labelled, statistics, ufuncs
 from micrograd_bp.arrays.conversion import MASKS, holds_operands, plain, require_ordinary
 from micrograd_bp.arrays.labelled import Labelled, has_labels
 from micrograd_bp.arrays.value_array import (
@@ -25,7 +25,7 @@ from micrograd_bp.arrays.value_array import (
     wrap,
     wrap_mask,
 )
-from micrograd_bp.engine import handlers, scope
+from micrograd_bp.engine import frames, handlers, scope
 from micrograd_bp.engine.op import Op, Operand
 from micrograd_bp.engine.refusals import refuse
 from micrograd_bp.engine.value import Value
@@ -47,6 +47,8 @@ _METHODS = "argmax argmin argpartition argsort dot mean nonzero round searchsort
 def array_ufunc(_: object, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
     name = ufunc.__name__
     handlers.require_quiet_numpy()
+    if name == "sqrt" and _is_in_numpys_norm():
+        return statistics.root(inputs[0])
     is_usual = _USUAL.issuperset(map(type, inputs)) and not scope.tracers  # no labels or masks
     if is_usual and method == "__call__" and not options and name in ufuncs.NUMBERS:
         return ufuncs.of_numbers(ufunc, inputs)
@@ -88,6 +90,12 @@ def array_function(_: object, function: Any, types: object, args: Any, options: 
     if (is_subtle or "initial" in options) and is_traced_mask(args[0]):
         refuse(f"np.{name} cannot take a traced mask here: take .astype(float) of the mask")
     return _typed(name, function, partial(_call, name, function), args, options, given)
+
+
+def _is_in_numpys_norm() -> bool:
+    """On a list of Values, this square root is all that we see of `norm` or `std`."""
+    caller = sys._getframe(2)
+    return caller.f_code.co_name in ("norm", "_std") and frames.package_running(caller) == "numpy"
 
 
 def _given(args: Sequence[Any], options: dict[str, Any]) -> list[Any]:

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from types import SimpleNamespace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -10,12 +11,16 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from micrograd_bp.arrays.conversion import holds_operands, is_pandas, plain
 from micrograd_bp.arrays.value_array import as_array, stand_in, throughout
+from micrograd_bp.engine import frames
 from micrograd_bp.engine.refusals import refuse
 
 REDUCTIONS = ("sum", "prod", "mean", "var", "std", "max", "min", "median")
 _ASKING_THE_OBJECT = {"amax": "max", "amin": "min", "clip": "clip", "cumsum": "cumsum"} | {
     name: name for name in (*REDUCTIONS[:-1], "argmax", "argmin", "all", "any", "cumprod")
 }
+# These only move elements, or call a function on each.
+_AS_ON_OBJECTS = {"shift", "apply", "map", "head", "tail", "reindex", "reset_index", "sort_index"}
+_AS_ON_OBJECTS |= {"rename", "drop", "to_frame"}
 _REMEDY = "take .to_numpy() first"
 
 
@@ -40,6 +45,10 @@ class Labelled(NDArrayOperatorsMixin):
             return self.axes[1]
         if name in self.axes[-1]:
             return self[name]
+        if name in _AS_ON_OBJECTS:
+            return partial(self._by_pandas, name)
+        if name == "keys":  # pandas asks, before it stores something
+            _refuse_storing()
         if hasattr(self._positions(), name):
             refuse(f"pandas' .{name} is not known to be right on Values: {_REMEDY}")
         raise AttributeError(f"neither pandas nor the labels have {name!r}")
@@ -49,6 +58,31 @@ class Labelled(NDArrayOperatorsMixin):
         axis = {"index": 0, "columns": 1}.get(axis, axis)
         result = getattr(np, "nan" * skipna + name)(self.values, axis=axis, **options)
         return labelled(result, [self.axes[1 - axis]]) if np.ndim(result) else result
+
+    def _by_pandas(self, name: str, *args: Any, **options: Any) -> Any:
+        if "na_action" in options or (name == "apply" and self.ndim > 1):
+            refuse(f"pandas' .{name} cannot see here which Values are missing: {_REMEDY}")
+        result = getattr(_as_pandas(self), name)(*args, **options)
+        if not is_pandas(result):
+            return result
+        return labelled(as_array(np.where(result.isna(), np.nan, result.to_numpy())), result.axes)
+
+    def diff(self, periods: int = 1) -> Any:
+        return self - self.shift(periods)
+
+    def groupby(self, by: Any) -> Any:
+        """Of a Series, for `.sum()` and `.mean()` only."""
+        if self.ndim > 1:
+            refuse("groupby on Values takes one column at a time")
+        is_present = ~np.isnan(self.values)
+        sums, counts = (
+            _as_pandas(labelled(part, self.axes)).astype(object).groupby(by).sum()
+            for part in (np.where(is_present, self.values, 0.0), is_present * 1.0)
+        )
+        totals = labelled(as_array(sums.to_numpy()), sums.axes)
+        return SimpleNamespace(
+            sum=lambda: totals, mean=lambda: totals / as_array(counts.to_numpy())
+        )
 
     def _positions(self) -> Any:
         return labelled(np.arange(self.size).reshape(self.shape), self.axes)
@@ -72,6 +106,8 @@ class Labelled(NDArrayOperatorsMixin):
         return len(self.values)
 
     def __iter__(self) -> Iterator[Any]:
+        if frames.package_running(sys._getframe(1)) == "pandas":
+            _refuse_storing()
         yield from self.values.tolist() if self.ndim == 1 else self.axes[1]
 
     def __contains__(self, label: object) -> bool:
@@ -81,6 +117,8 @@ class Labelled(NDArrayOperatorsMixin):
         raise ValueError("the truth value of a Series or DataFrame is ambiguous")
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        if frames.package_running(sys._getframe(1)) == "pandas":
+            _refuse_storing()
         return np.array(self.values, dtype, copy=copy)
 
     def to_numpy(self) -> Any:
@@ -108,9 +146,21 @@ class Labelled(NDArrayOperatorsMixin):
                 clipped = labelled(np.where(np.isnan(limit), clipped.values, bounded), self.axes)
         return clipped
 
-    abs, dot, pow = (
-        vars(NDArrayOperatorsMixin)[f"__{name}__"] for name in ("abs", "matmul", "pow")
+    abs, add, sub, mul, div, pow, dot = (
+        vars(NDArrayOperatorsMixin)[f"__{name}__"]
+        for name in ("abs", "add", "sub", "mul", "truediv", "pow", "matmul")
     )
+
+
+def _refuse_storing() -> NoReturn:
+    refuse(f"pandas would drop the labels of these Values: keep them in a variable, or {_REMEDY}")
+
+
+def _as_pandas(x: Any) -> Any:
+    if not isinstance(x, Labelled):
+        return x
+    pandas = sys.modules["pandas"]
+    return (pandas.Series if x.ndim == 1 else pandas.DataFrame)(plain(x.values), *x.axes)
 
 
 class _Indexer:

@@ -4,15 +4,23 @@ import dataclasses
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from enum import Enum
 from functools import cached_property
 from itertools import islice
+from numbers import Number
 from types import MethodType, SimpleNamespace
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from micrograd_bp.arrays.conversion import as_floats, holds_operands, plain, require_ordinary
+from micrograd_bp.arrays.conversion import (
+    as_floats,
+    holds_operands,
+    is_pandas,
+    plain,
+    require_ordinary,
+)
 from micrograd_bp.arrays.labelled import has_labels, labelled, unlabelled
 from micrograd_bp.arrays.value_array import (
     ValueArray,
@@ -28,20 +36,22 @@ from micrograd_bp.engine.value import Value
 Shape: TypeAlias = tuple[int, ...]
 Nest: TypeAlias = "Leaf | Static | Branch"
 _PLAIN = frozenset([float, int])
-SETTINGS: tuple[Any, ...] = (type(None), str, bool, Callable)
+SETTINGS: tuple[Any, ...] = (type(None), str, bool, Enum, Callable)
 
 
 class Labels:
     """The axes of a pandas object, as part of a key."""
 
     def __init__(self, axes: Sequence[Any]) -> None:
-        self.axes = axes
+        self.axes, self.is_mixed = axes, False  # of boolean columns and numbers
 
     def __hash__(self) -> int:
         return len(self.axes)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Labels) and all(a.equals(b) for a, b in zip(self.axes, other.axes))
+        if not isinstance(other, Labels) or self.is_mixed != other.is_mixed:
+            return False
+        return all(a.equals(b) for a, b in zip(self.axes, other.axes))
 
 
 class Leaf(NamedTuple):
@@ -70,9 +80,9 @@ class Leaf(NamedTuple):
                 return x if isinstance(x, Operand) else self.kind(x)
             return element(x) if self.kind is np.float64 else x
         array = np.fromiter(numbers, object, len(numbers)).reshape(self.shape)
-        return self.dress(wrap_mask(array) if self.is_boolean else as_array(array, element))
-
-    def dress(self, array: Any) -> Any:
+        array = wrap_mask(array) if self.is_boolean else as_array(array, element)
+        if self.labels and self.labels.is_mixed:
+            refuse("a DataFrame's boolean columns would become numbers: pass them separately")
         return labelled(array, self.labels.axes) if self.labels else array
 
 
@@ -122,10 +132,12 @@ class Branch(NamedTuple):
     def assemble(self, parts: list[Any]) -> Any:
         if issubclass(self.kind, list | tuple):
             return getattr(self.kind, "_make", self.kind)(parts)
-        if issubclass(self.kind, dict):
-            items = dict(zip(self.keys, parts))
-            return self.kind(self.factory, items) if self.kind is defaultdict else self.kind(items)
         made = self.kind.__new__(self.kind)  # a gradient need not pass the constructor's checks
+        if issubclass(self.kind, dict):
+            made.update(dict(zip(self.keys, parts)))
+            if self.factory:
+                made.default_factory = self.factory
+            return made
         for key, part in zip(self.keys, parts):
             object.__setattr__(made, key, part)
         return made
@@ -160,6 +172,8 @@ class Flat:
 
     def _layout(self, x: Any, name: str) -> Nest:
         kind = type(x)  # the usual cases come first, by a short way
+        if kind is int or (kind is np.ndarray and x.dtype in (np.int64, np.uint64)):
+            _require_exact(x, name)
         if kind is np.ndarray and x.dtype.kind in "fiu":
             self.arrays.append(x.astype(np.float64, copy=False))
             return Leaf(x.shape)
@@ -184,25 +198,20 @@ class Flat:
             for key, part in items.items()
         ]
         keys = () if isinstance(x, list | tuple) else tuple(items)
-        return Branch(
-            type(x),
-            keys,
-            tuple(parts),
-            getattr(x, "default_factory", None) if isinstance(x, defaultdict) else None,
-        )
+        factory = x.default_factory if isinstance(x, defaultdict) else None
+        return Branch(kind, keys, tuple(parts), factory)
 
     def _holds_numbers_only(self, items: Sequence[Any]) -> bool:
         kinds = set(map(type, items))
-        if all(issubclass(kind, Operand | np.generic) or _is_python_number(kind) for kind in kinds):
-            return True
-        return (
-            all(self._holds_numbers_only(x if type(x) in self.sequences else [x]) for x in items)
-            if kinds & set(self.sequences)
-            else False
-        )
+        if not all(_is_number(kind) for kind in kinds.difference(self.sequences)):
+            return False
+        rows = (x for x in items if type(x) in self.sequences)
+        return kinds.isdisjoint(self.sequences) or all(map(self._holds_numbers_only, rows))
 
     def _leaf(self, x: Any, name: str) -> Leaf:
         labels = Labels(x.axes) if has_labels(x) else None
+        if labels and x.ndim == 2 and is_pandas(x):
+            labels.is_mixed = len({dtype.kind == "b" for dtype in x.dtypes}) > 1
         require_ordinary(x := unlabelled(x))
         array = plain(x, name)
         is_boolean = array.dtype == bool or is_traced_mask(x) or is_traced_mask(array)
@@ -214,8 +223,14 @@ class Flat:
         return Leaf(array.shape, kinds[is_boolean], labels)
 
 
-def _is_python_number(kind: type) -> bool:
-    return hasattr(kind, "__float__") and not hasattr(kind, "__len__")
+def _require_exact(integers: Any, name: str) -> None:
+    large = [integers] if type(integers) is int else integers[abs(integers) > 2**53].tolist()
+    if any(float(n) != n for n in large):
+        refuse(f"{name} has integers that float64 cannot hold: subtract an offset, or make floats")
+
+
+def _is_number(kind: type) -> bool:
+    return issubclass(kind, (Operand, Number, np.bool_)) and not issubclass(kind, Enum)
 
 
 def _is_rectangular(rows: Sequence[Any]) -> bool:
@@ -230,6 +245,8 @@ def _is_rectangular(rows: Sequence[Any]) -> bool:
 
 
 def _items(x: Any, name: str) -> dict[Any, Any] | None:
+    if isinstance(x, list | tuple | dict) and any(k[0] != "_" for k in getattr(x, "__dict__", ())):
+        refuse(f"{name} has attributes besides its items: pass a dataclass or a plain container")
     if isinstance(x, list | tuple):
         return dict(enumerate(x))
     if isinstance(x, dict | SimpleNamespace):

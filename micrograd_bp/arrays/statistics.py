@@ -59,14 +59,14 @@ def var(
     return np.sum(gaps * gaps, axis, keepdims=keepdims, where=where) / freedom
 
 
-def _root(total: Any, degree: float = 2) -> Any:
+def root(total: Any, degree: float = 2) -> Any:
     """The tip of a cone has slope 0, where the root's own slope is infinite."""
     safe = np.where(total == 0, 1.0, total)
     return np.where(total == 0, 0.0, np.sqrt(safe) if degree == 2 else safe ** (1 / degree))
 
 
 def std(a: Any, **options: Any) -> Any:
-    return _root(var(a, **options))
+    return root(var(a, **options))
 
 
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
@@ -75,7 +75,7 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
         refuse(f"the matrix norm of order {ord!r} needs singular values, which Values lack")
     np.linalg.norm(np.ones(np.shape(x)), ord, axis)  # for NumPy's errors
     if ord is None or ord in ("fro", "f", 2):
-        return _root(np.sum(x * x, axes, keepdims=keepdims))
+        return root(np.sum(x * x, axes, keepdims=keepdims))
     sizes, extreme = abs(x), np.max if ord > 0 else np.min
     if len(axes) == 2:
         sums = np.sum(sizes, axes[abs(ord) != 1], keepdims=True)
@@ -83,7 +83,7 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
     if abs(ord) == math.inf:
         return extreme(sizes, axes, keepdims=keepdims)
     total = np.sum(sizes != 0 if ord == 0 else sizes**ord, axes, keepdims=keepdims)
-    return total * 1.0 if ord in (0, 1) else _root(total, ord) if ord > 0 else total ** (1 / ord)
+    return total * 1.0 if ord in (0, 1) else root(total, ord) if ord > 0 else total ** (1 / ord)
 
 
 def skipping_nans(reduce: Callable[..., Any]) -> Callable[..., Any]:

@@ -63,7 +63,8 @@ def compare(
     """Hold every δ, weight gradient and bias gradient of the delta rule against autograd.
 
     Entries agree within `atol + rtol·|gradient|`. The absolute part is needed because the
-    textbook's o(1 − o) loses its digits when a unit is saturated.
+    textbook's o(1 − o) loses its digits when a unit is saturated. What rounding can do to
+    large inputs, weights and targets is allowed besides.
     """
     model, loss = require_plain_mlp(model, "compare"), as_loss(loss)
     activation, output = model.activation, model.output
@@ -77,17 +78,34 @@ def compare(
 
     # Rounding grows with the terms of a sum over samples, even where they cancel.
     inputs = [X, *by_hand.outputs]
+    input_noise, delta_noise = _rounding(model, inputs, T, by_hand.deltas)
     rows = []
     for n, delta in enumerate(by_hand.deltas):
-        allowed = atol + rtol * abs(delta)
+        allowed = atol + rtol * abs(delta) + delta_noise[n]
         rows.append(_row(n, "delta", "deltas", delta, deltas[n], allowed))
-        for_weights = np.maximum(atol, abs(inputs[n]).T @ allowed)
+        for_weights = np.maximum(atol, abs(inputs[n]).T @ allowed + input_noise[n].T @ abs(delta))
         pair = by_hand.weight_grads[n], weight_grads[n]
         rows.append(_row(n, "weight gradient", "weight_grads", *pair, for_weights))
         if by_hand.bias_grads and bias_grads:
             pair = by_hand.bias_grads[n], bias_grads[n]
             rows.append(_row(n, "bias gradient", "bias_grads", *pair, allowed.sum(axis=0)))
     return Comparison(rows)
+
+
+def _rounding(
+    model: nn.MLP, inputs: list[Floats], T: Floats, deltas: list[Floats]
+) -> tuple[list[Floats], list[Floats]]:
+    """Bounds on the rounding in each layer's inputs and in its δs. No slope exceeds 1."""
+    weights, biases = model.to_weights()
+    eps, forward = 4 * np.finfo(float).eps, [np.zeros_like(inputs[0])]
+    for n, matrix in enumerate(weights):
+        offset = eps * (1 + abs(biases[n])) if biases else eps
+        forward.append((eps * abs(inputs[n]) + forward[n]) @ abs(matrix) + offset)
+    backward = [forward[-1] + eps * abs(T)]
+    for n in range(len(weights) - 1, 0, -1):
+        sizes = abs(weights[n]).T
+        backward.insert(0, backward[0] @ sizes + abs(deltas[n]) @ sizes * forward[n])
+    return forward, backward
 
 
 def autograd_backprop(

@@ -41,7 +41,7 @@ class Arguments:
         self.names = [f"argument {key}" for key in (*range(len(args)), *options)]
         self.flats: dict[int, Flat] = {}
         for i, arg in enumerate(self.given):
-            is_text = isinstance(arg, str) and i < len(args)  # more likely a slip than a setting
+            is_text = type(arg) is str and i < len(args)  # more likely a slip than a setting
             if i not in static and (is_text or not Flat.is_static(arg, SETTINGS)):
                 try:
                     self.flats[i] = Flat(arg, self.names[i])

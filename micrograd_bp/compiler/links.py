@@ -5,6 +5,7 @@ for it, from the trace and the numbers of that call, so later changes cannot rea
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from enum import Enum
 from functools import cached_property
 from typing import Any
 
@@ -18,7 +19,7 @@ from micrograd_bp.engine.op import Scalar
 from micrograd_bp.engine.sweep import sort_results
 from micrograd_bp.engine.value import CONSTANT, constant
 
-KEPT_IN_RESULTS = (type(None), str, int)
+KEPT_IN_RESULTS = (type(None), str, int, Enum)
 
 
 class Graph:

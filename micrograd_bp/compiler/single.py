@@ -43,7 +43,7 @@ class Jit(Compiled):
             if type(arg) is np.ndarray and arg.dtype is _FLOAT64:
                 signature.append((arg.shape, np.float64, None))
                 data += arg.tobytes()
-            elif type(arg) in _NUMBERS:
+            elif type(arg) in _NUMBERS and (type(arg) is not int or abs(arg) <= 2**53):
                 signature.append(_NUMBERS[type(arg)])
                 data += _pack(arg)
             else:

@@ -54,14 +54,14 @@ class Trace(Builder):
         return node
 
     def start(self, op: Op, operands: Any, inputs: Any, is_numpy: bool | None) -> Any:
-        """A node with its number, and the inputs as the trace sees them."""
+        """A node with its number, and its operands and inputs as the trace sees them."""
         inputs = self.read(operands, inputs)
         if self.call.can_catch and is_numpy is not None:
             handlers.honour(op.name, inputs, is_numpy)
         number = op(*inputs)
         node = object.__new__(TracedValue if type(number) is Symbol else Value)
         node._number = number
-        return node, inputs
+        return node, operands, inputs
 
     def read(self, values: Sequence[Value], numbers: Sequence[Scalar]) -> tuple[Scalar, ...]:
         epoch = self.epoch

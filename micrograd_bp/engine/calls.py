@@ -16,7 +16,7 @@ from micrograd_bp.engine.scope import Call, Result
 
 # How Python, NumPy and SciPy say that they cannot work on Values
 _ABOUT_VALUES = re.compile(
-    r"\b(Traced)?Value\b'|type (Traced)?Value\b|'(Symbol|Labelled)'|dtype\('O'\)|numpy\.object_"
+    r"\b(Traced)?Value\b'|type (Traced)?Value\b|'Symbol'|Labelled'|dtype\('O'\)|numpy\.object_"
     r"|ufunc .*not support|object arrays|as indices must|are valid indices"
 )
 _AS_ON_FLOATS = re.compile(r"has no len|not iterable|not subscriptable|not callable|unpack")
@@ -52,6 +52,7 @@ def _watcher(call: Call, seen: list[Exception], debugger: Any) -> Any:
             return None
         theirs = debugger and debugger(frame, event, None)
         sys.settrace(on_call)  # coverage's tracer puts itself back when it is called
+        frame.f_trace_lines = bool(theirs)
 
         def on_event(frame: FrameType, event: str, detail: Any) -> Any:
             nonlocal theirs
@@ -77,8 +78,8 @@ def _judge(call: Call, seen: list[Exception], raised: Exception | None) -> None:
                 raise error.__cause__
             refuse(
                 f"with Values in place of plain numbers, this raised {describe(error)}. Build "
-                "arrays with np.stack, choose with np.where, and wrap what else lacks a "
-                "derivative in mg.primitive",
+                "arrays with np.stack, take .to_numpy() of pandas objects, choose with np.where, "
+                "list indices in static_argnums, or define the step with mg.primitive",
                 users_line(error),
             )
 
@@ -88,7 +89,7 @@ def _is_due_to_values(error: Exception, call: Call, is_swallowed: bool) -> bool:
         plain = np.float64 if getattr(error.obj, "_is_numpy", False) else float
         return hasattr(plain, str(error.name))
     if not isinstance(error, TypeError | ValueError | IndexError):
-        return False
+        return "'NotImplementedType'" in str(error)  # from pandas, for `series += values`
     if error.__cause__ in call.refusals:
         return True
     packages = [frames.package_running(frame) for frame in _frames(error)]

@@ -28,6 +28,8 @@ def package_of(module_name: object) -> str:
 @cache
 def is_library(module_name: object, home: str = "") -> bool:
     """Installed, and not `home`: the package that the user's function belongs to."""
+    if not isinstance(module_name, str | None):  # Cython's own types have no name for it
+        return True
     if package_of(module_name) in (home, "__main__"):
         return False
     module = sys.modules.get(str(module_name))
@@ -51,7 +53,12 @@ def package_running(frame: FrameType) -> str:
 
 
 def is_users(frame: FrameType, home: str) -> bool:
-    return not is_installed(frame.f_code.co_filename) or package_running(frame) == home
+    filename, package = frame.f_code.co_filename, package_running(frame)
+    if filename == "<string>":  # also what dataclasses and named tuples generate
+        return not (
+            package.startswith("namedtuple_") or is_library(frame.f_globals.get("__name__"), home)
+        )
+    return not is_installed(filename) or package == home
 
 
 def stack() -> Iterator[FrameType]:

@@ -4,12 +4,13 @@ Python raises on a division by zero where Values give inf. That difference is ha
 an `except` is waiting for the error.
 """
 
+import gc
 import operator
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
-from types import FunctionType, MethodType, ModuleType
+from itertools import islice
+from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ from micrograd_bp.engine.refusals import refuse
 
 _MAY_RAISE = {"divide": operator.truediv, "pow": operator.pow}  # on Python's floats
 _OPERATORS = (".handlers", ".op", ".value", ".tracing", ".symbols")  # which pass an operator on
+_WRAPPERS = (partial, MethodType, staticmethod, classmethod, property)
+_DEPTH, _WIDTH = 3, 32
 
 
 def honour(op_name: str, inputs: Sequence[Any], is_numpy: bool) -> None:
@@ -78,31 +81,35 @@ def _is_awaited(*errors: type) -> bool:
 
 def can_catch(function: object, home: str) -> bool:
     """Whether the function, or user code that it can call, has an `except`."""
-    todo, seen = [function], set()
-    for x in todo:
-        if x is None or id(x) in seen:
+    todo, seen = [(function, 0)], set()
+    for x, depth in todo:  # a function is seldom more than a few steps deep in data
+        if x is None or id(x) in seen or depth > _DEPTH:
             continue
         seen.add(id(x))
-        if type(x) is partial:
-            todo += x.func, *x.args
-        elif type(x) is MethodType:
-            todo += x.__func__, x.__self__
-        elif frames.is_library(_module_of(x), home):
-            todo.append(frames.wrapped(x))
-        elif isinstance(x, FunctionType):
-            if (code := bytecode.summary(x.__code__)).has_except:
-                return True
-            todo += map(x.__globals__.get, code.globals)
-            for cell in x.__closure__ or ():
-                with suppress(ValueError):  # a variable that has no value yet
-                    todo.append(cell.cell_contents)
-        else:  # a module, a class or an object of the user's
-            todo += getattr(x, "__dict__", {}).values()
-            todo += x.__bases__ if isinstance(x, type) else [type(x)]
+        if type(x) is not FunctionType or frames.is_library(x.__module__, home):
+            todo += [(part, 0 if callable(part) else depth + 1) for part in _parts(x, home)]
+            continue
+        if (code := bytecode.summary(x.__code__)).has_except:
+            return True
+        parts = [*map(x.__globals__.get, code.globals), x.__defaults__, x.__kwdefaults__]
+        todo += [(part, 0) for part in (*parts, *gc.get_referents(*x.__closure__ or ()))]
     return False
+
+
+def _parts(x: Any, home: str) -> list[Any]:
+    if isinstance(x, _WRAPPERS):
+        parts = gc.get_referents(x)
+    elif isinstance(x, (list, tuple, dict)):
+        parts = list(islice(x.values() if isinstance(x, dict) else x, _WIDTH))
+    elif type(x) is SimpleNamespace or not frames.is_library(_module_of(x), home):
+        parts = list(getattr(x, "__dict__", {}).values())
+        parts += x.__bases__ if isinstance(x, type) else [type(x)]
+    else:
+        parts = [frames.wrapped(x)]
+    return [part for part in parts if type(part) is not float]
 
 
 def _module_of(x: object) -> object:
     if isinstance(x, ModuleType):
         return x.__name__
-    return (x if isinstance(x, type | FunctionType) else type(x)).__module__
+    return (x if isinstance(x, (type, FunctionType)) else type(x)).__module__

@@ -210,7 +210,7 @@ def record(
     """Run an op on `inputs`, the operands' numbers, and keep what the sweep will need."""
     node: Value
     if scope.tracers and (tracer := scope.tracer()):  # under jit, numbers are symbols
-        node, inputs = tracer.start(op, operands, inputs, is_numpy)
+        node, operands, inputs = tracer.start(op, operands, inputs, is_numpy)
     else:
         node = _blank(Value)
         node._number = op.evaluate(inputs, is_numpy)

@@ -1,42 +1,25 @@
 """Users' inputs and targets as checked float64 matrices, a sample per row."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from micrograd_bp.arrays import as_floats
 from micrograd_bp.engine.op import Floats
-
-Names: TypeAlias = tuple[str, ...] | None
-
-
-def column_names(table: Any) -> Names:
-    columns = getattr(table, "columns", None)
-    return None if columns is None else tuple(map(str, columns))
-
-
-def input_names(model: Any) -> Names:
-    """Those that the model remembers, unless it has since been given another first layer."""
-    names: Names = getattr(model, "_columns", [None])[0]
-    return names if names and len(names) == getattr(model, "n_inputs", len(names)) else None
-
-
-def target_names(model: Any, T: Any) -> Names:
-    """Those that the model remembers, unless T is about something else altogether."""
-    names: Names = model._columns[1]
-    given = column_names(T)
-    return names if names and (given is None or not set(names).isdisjoint(given)) else None
+from micrograd_bp.nn.memory import Names, are_default, input_names
 
 
 def by_name(table: Any, names: Names, what: str) -> Any:
     """A DataFrame's columns, or the entries of a Series that is one row, in the model's order."""
+    if names and isinstance(table, list | tuple) and table and hasattr(table[0], "axes"):
+        return [by_name(row, names, what) for row in table]
     is_row = hasattr(table, "axes") and table.ndim == 1 and len(table) == len(names or ()) > 1
     labels = table.index if is_row else getattr(table, "columns", None)
     if names is None or labels is None or (given := tuple(map(str, labels))) == names:
         return table
     if missing := [name for name in names if name not in given]:
-        if any(each == tuple(map(str, range(len(each)))) for each in (given, names)):
-            return table  # pandas' default labels are no names
+        if are_default(given) or are_default(names):
+            return table
         raise ValueError(
             f"{what} lacks the model's column {', '.join(map(repr, missing))}; "
             "to go by position, pass .to_numpy()"

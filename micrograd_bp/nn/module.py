@@ -2,8 +2,8 @@
 
 import sys
 from collections import deque
-from collections.abc import Iterable, Mapping
-from types import MemberDescriptorType, SimpleNamespace
+from collections.abc import Mapping
+from types import FunctionType, MemberDescriptorType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,10 @@ from micrograd_bp.engine import calls, frames, handlers, scope
 from micrograd_bp.engine.op import Floats, Operand, Scalar
 from micrograd_bp.engine.refusals import TraceError
 from micrograd_bp.engine.value import NO_GRADIENT, PARAMETER, Value, data_of, leaf
-from micrograd_bp.nn.data import Names, as_inputs, by_name, input_names, require_finite
+from micrograd_bp.nn.data import as_inputs, by_name, require_finite
+from micrograd_bp.nn.memory import Names, input_names
+
+_NO_PARTS = {float, int, str, type(None), FunctionType}
 
 
 def parameter(data: float, label: str = "") -> Value:
@@ -37,13 +40,13 @@ def as_list(numbers: Any) -> list[Scalar]:
 class Module:
     """Subclass it, keep Values or other Modules in attributes, and define `forward`."""
 
-    _columns: tuple[Names, Names] = None, None  # of the X and the T that `fit` first had by name
+    _mg_columns: tuple[Names, Names] = None, None  # of the X and the T that `fit` first had by name
 
     def forward(self, x: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} must define forward(self, x)")
 
     def __call__(self, *args: Any, **options: Any) -> Any:
-        if self._columns[0] and args and getattr(args[0], "ndim", 0) == 1:
+        if self._mg_columns[0] and args and getattr(args[0], "ndim", 0) == 1:
             args = by_name(args[0], input_names(self), "x"), *args[1:]
         return self.forward(*args, **options)
 
@@ -57,9 +60,12 @@ class Module:
                 if isinstance(item, Value):
                     if not item._operands:
                         found[item] = None
-                elif id(item) not in entered:
+                elif type(item) not in _NO_PARTS and id(item) not in entered:
                     entered.add(id(item))
-                    search(_contents(item))
+                    parts = _contents(item)
+                    # What holds this model, as an experiment or a registry does, is no part of it.
+                    if isinstance(item, Module) or id(self) not in map(id, parts):
+                        search(parts)
 
         search(_attributes(self))
         return list(found)
@@ -100,27 +106,29 @@ def say_why_eager(caller: str, error: TraceError) -> None:
     print(f"{caller} runs on the slower eager engine (compile=False): {error}", file=sys.stderr)
 
 
-def _contents(item: Any) -> Iterable[Any]:
-    if isinstance(item, list | tuple | set | frozenset | deque) and not isinstance(item, Module):
-        return item
+def _contents(item: Any) -> list[Any]:
     if isinstance(item, Module):
         has_own_list = type(item).parameters is not Module.parameters
         return item.parameters() if has_own_list else _attributes(item)
-    if isinstance(item, Mapping):
-        return item.values()
     if isinstance(item, np.ndarray):
-        return item.flat if item.dtype == object else ()
-    is_users = not frames.is_library(type(item).__module__) and not hasattr(item, "zero_grad")
-    return _attributes(item) if is_users or isinstance(item, SimpleNamespace) else ()
+        return item.ravel().tolist() if item.dtype == object else []
+    is_users = not frames.is_library(type(item).__module__) and not hasattr(item, "state_size")
+    return _attributes(item) if is_users or isinstance(item, SimpleNamespace) else _items(item)
+
+
+def _items(item: object) -> list[Any]:
+    if isinstance(item, (list, tuple, set, frozenset, deque)):
+        return list(item)
+    return list(item.values()) if isinstance(item, Mapping) else []
 
 
 def _attributes(item: object) -> list[Any]:
-    """An object's own, its slots, and those of the user's classes that it belongs to."""
-    found = list(getattr(item, "__dict__", {}).values())
+    """An object's own, its items, its slots, and those of the user's classes that it belongs to."""
+    found = [*getattr(item, "__dict__", {}).values(), *_items(item)]
     for kind in type(item).__mro__:
         if frames.package_of(kind.__module__) not in (frames.OURS, "builtins"):
             for name, part in vars(kind).items():
-                found.append(
-                    getattr(item, name, None) if type(part) is MemberDescriptorType else part
-                )
+                if name[:2] != "__":
+                    is_slot = type(part) is MemberDescriptorType
+                    found.append(getattr(item, name, None) if is_slot else part)
     return found

@@ -6,7 +6,6 @@ unit 3, and that unit has bias `b2[3]`, net input `net2[3]` and output `o2[3]`.
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -14,14 +13,12 @@ import numpy as np
 from micrograd_bp.arrays import as_floats
 from micrograd_bp.engine import dot, ops, softmax
 from micrograd_bp.engine.op import Floats, Scalar
-from micrograd_bp.engine.scope import Opaque
 from micrograd_bp.engine.value import CONSTANT, Value, leaf
 from micrograd_bp.nn.data import require_count, require_finite
 from micrograd_bp.nn.module import Module, as_list, parameter
 
 Activation: TypeAlias = str | Callable[[Value], Scalar]
 Seed: TypeAlias = "int | np.random.Generator | None"
-Scales: TypeAlias = tuple[list[float], float]  # of each input, and of the targets
 
 ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
     "sigmoid": Value.sigmoid,
@@ -121,6 +118,7 @@ class Layer(Module):
             Neuron(n_inputs, each, rng, layer=layer, unit=unit, fan_out=n_outputs)
             for unit in range(1, n_outputs + 1)
         ]
+        self._mg_drawn: int | None = _fingerprint(self)
 
     @property
     def n_inputs(self) -> int:
@@ -161,11 +159,6 @@ class Layer(Module):
         return f"Layer({self.n_inputs}, {len(self.neurons)}, activation={shown!r})"
 
 
-class _Memory(Opaque):
-    drawn: int | None = None  # a fingerprint of the weights that the constructor drew
-    scales: Scales | None = None
-
-
 class MLP(Module):
     """A multilayer perceptron: `MLP(2, [4, 1])` has 2 inputs, 4 hidden units and 1 output.
 
@@ -191,7 +184,6 @@ class MLP(Module):
             Layer(widths[i], widths[i + 1], each, rng, layer=i + 1)
             for i, each in enumerate(activations)
         ]
-        self._memory.drawn = self._fingerprint()
 
     @classmethod
     def from_weights(
@@ -219,7 +211,7 @@ class MLP(Module):
                 for weight, number in zip(neuron.w, column):
                     weight.data = number
             _set_biases(layer, None if biases is None else biases[i], f"biases[{i}]")
-        model._memory.drawn = None
+            layer._mg_drawn = None
         return model
 
     def to_weights(self) -> tuple[list[Floats], list[Floats] | None]:
@@ -266,30 +258,26 @@ class MLP(Module):
             x = layer(x)
         return x
 
-    @cached_property
-    def _memory(self) -> _Memory:
-        return _Memory()
-
-    def _scales(self) -> Scales | None:
-        """Those that `fit` had, unless the model has since been given another first layer."""
-        scales = self._memory.scales
-        return scales if scales and len(scales[0]) == self.n_inputs else None
-
-    def _is_as_drawn(self) -> bool:
-        """Whether no weight has been given, loaded, trained or set since they were drawn."""
-        return self._memory.drawn is not None and self._memory.drawn == self._fingerprint()
-
-    def _fingerprint(self) -> int:
-        return hash(tuple([weight._number for weight in self._weights()]))
-
-    def _weights(self) -> list[Value]:
-        weights: list[Value] = []
-        for neuron in (neuron for layer in self.layers for neuron in layer.neurons):
-            weights += neuron.w if neuron.b is None else [*neuron.w, neuron.b]
-        return weights
-
     def __repr__(self) -> str:
         return f"MLP of [{', '.join(map(repr, self.layers))}]"
+
+
+def weights_of(layers: Sequence[Layer]) -> list[Value]:
+    """Unit by unit, each with its bias last."""
+    weights: list[Value] = []
+    for neuron in (neuron for layer in layers for neuron in layer.neurons):
+        weights += neuron.w if neuron.b is None else [*neuron.w, neuron.b]
+    return weights
+
+
+def is_as_drawn(model: MLP) -> bool:
+    """Whether no weight has been given, loaded, trained or set since they were drawn."""
+    return all(vars(layer).get("_mg_drawn") == _fingerprint(layer) for layer in model.layers)
+
+
+def _fingerprint(layer: Layer) -> int:
+    """Biases start at 0, so taking them away does not change it."""
+    return hash(tuple([w._number for w in weights_of([layer]) if w._number]))
 
 
 def _set_biases(layer: Layer, biases: Any, name: str) -> None:

@@ -8,8 +8,9 @@ from micrograd_bp.arrays.conversion import is_pandas, require_same_order
 from micrograd_bp.engine.op import Floats
 from micrograd_bp.engine.sweep import gradients_of
 from micrograd_bp.engine.value import Value
-from micrograd_bp.nn.data import as_inputs, as_targets, by_name, target_names
+from micrograd_bp.nn.data import as_inputs, as_targets, by_name
 from micrograd_bp.nn.losses import Loss
+from micrograd_bp.nn.memory import target_names
 from micrograd_bp.nn.module import Module
 from micrograd_bp.nn.network import MLP, Layer, Neuron
 

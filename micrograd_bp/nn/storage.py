@@ -9,11 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from micrograd_bp.nn.data import input_names
+from micrograd_bp.nn.memory import input_names, memory_of, scales_of, target_names
 from micrograd_bp.nn.network import ACTIVATIONS, MLP
 
 FORMAT, VERSION = "micrograd_bp", 2
-_KEPT_APART = {"_columns", "_memory", "_variants"}  # saved by name, or only a cache
 
 
 def save(model: MLP, path: str | os.PathLike[str]) -> None:
@@ -37,9 +36,9 @@ def save(model: MLP, path: str | os.PathLike[str]) -> None:
             "parts, attributes or labels of your own; use pickle"
         )
     metadata = {"format": FORMAT, "version": str(VERSION), "architecture": json.dumps(architecture)}
-    targets = model._columns[1] if len(model._columns[1] or ()) == model.sizes[-1] else None
+    targets = target_names(model) if len(target_names(model) or ()) == model.sizes[-1] else None
     metadata["columns"] = json.dumps([input_names(model), targets])
-    metadata["scales"] = json.dumps(model._scales())
+    metadata["scales"] = json.dumps(scales_of(model))
     _write_atomically(Path(path), to_bytes(tensors, metadata))
 
 
@@ -102,20 +101,20 @@ def _remember(model: MLP, columns: Any, scales: Any) -> None:
     for names, count in ((inputs, model.n_inputs), (targets, model.sizes[-1])):
         if names is not None and list(map(type, names)) != [str] * count:
             raise ValueError("its column names do not match its architecture")
-    model._columns = inputs, targets
+    model._mg_columns = inputs, targets
     if scales is not None:
         each, common = scales
         if len(each) != model.n_inputs or not all(0 < x < math.inf for x in (*each, common)):
             raise ValueError("its scales do not match its architecture")
-        model._memory.scales = list(map(float, each)), float(common)
+        memory_of(model).scales = list(map(float, each)), float(common)
 
 
 def _structure(model: MLP) -> object:
     """All that a file would lose: types, extra attributes, sharing and labels."""
     parts = [model, *model.layers, *(neuron for layer in model.layers for neuron in layer.neurons)]
-    return [(type(part), vars(part).keys() - _KEPT_APART) for part in parts], [
-        w.label for w in model.parameters()
-    ]
+    return [
+        (type(part), {key for key in vars(part) if not key.startswith("_mg_")}) for part in parts
+    ], [w.label for w in model.parameters()]
 
 
 def _write_atomically(path: Path, data: bytes) -> None:

@@ -1,5 +1,6 @@
 """Training in native code: trace the model, loss and rule; move the weights in and out."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,15 @@ from micrograd_bp.compiler.networks.tracing import Network, NetworkTrace, trace_
 from micrograd_bp.compiler.networks.updates import Plan
 from micrograd_bp.compiler.surroundings import identities, variants_of
 from micrograd_bp.engine import Value
-from micrograd_bp.engine.op import Floats, quietly
+from micrograd_bp.engine.functions import total
+from micrograd_bp.engine.op import Floats, Scalar, quietly
 from micrograd_bp.engine.refusals import refuse
 from micrograd_bp.engine.value import data_of
+from micrograd_bp.nn.losses import LOSSES
 from micrograd_bp.nn.module import as_list
 from micrograd_bp.training.eager import EagerTrainer
 from micrograd_bp.training.job import Indices, Job, require_overlap, write_at_once
+from micrograd_bp.training.request import Audit
 from micrograd_bp.training.rule import trace_rule
 
 NANOSECONDS_A_CALL = 1.5e7
@@ -31,15 +35,22 @@ class CompiledTrainer:
         self.is_mean = job.mean and job.batch_size > 1
         rule = trace_rule(optimizer)
         params = identities(list(optimizer.params))
-        key = id(job.model), Static(job.loss), params, job.X.shape[1], job.T.shape[1], self.is_mean
+        key: tuple[Any, ...] = id(job.model), Static(job.loss), params, self.is_mean
+        key += job.X.shape[1], job.T.shape[1]
+        # A loss of the user's may read the biases, and then the centre is part of its trace.
+        self.centring = job.centring if job.loss not in LOSSES.values() else None
+        key += (self.centring and self.centring.centre.tobytes(),)
         roots = {"model": job.model, "loss": job.loss}
         traced = variants_of(job.model).get(key, lambda: trace_network(self.trace, roots))
         network, weights = traced.network, traced.weights
         self.uses = weights
         is_in_order = traced.identities == params  # as in an MLP
+        if not is_in_order:
+            Audit(job).check(weights)
         homes, trained = (
             (None, np.arange(len(weights))) if is_in_order else _match(weights, optimizer.params)
         )
+        self.homes = homes
         plan = Plan(
             *rule,
             batch=min(job.batch_size, steps.MAX_BLOCK + 1),
@@ -53,6 +64,7 @@ class CompiledTrainer:
         self.slots, self.weights = layout.slots[trained], aligned_zeros(layout.size)
         self.state = aligned_zeros(layout.size * len(optimizer.state)).reshape(-1, layout.size)
         self.read_model()
+        self.X = self.centred(job.X)
         self.buffers = {name: aligned_zeros(size) for name, size in self.kernel.sizes.items()}
         self.buffers |= {
             "parameters": self.weights,
@@ -67,7 +79,13 @@ class CompiledTrainer:
         )
 
     def read_model(self) -> None:
-        self.weights[self.kernel.layout.slots] = np.frombuffer(packed(self.uses))
+        slots = self.kernel.layout.slots
+        self.weights[slots] = np.frombuffer(packed(self.uses))
+        if self.job.centring:  # a bias that the loss uses too is in more than one slot
+            numbers = self.job.centring.to_centred(self.weights[self.slots])
+            self.weights[self.slots] = numbers
+            if self.homes is not None:
+                self.weights[slots] = self.weights[slots][self.homes]
         for row, numbers in zip(self.state, self.job.optimizer.state):
             row[self.slots] = numbers
         self.steps = self.job.optimizer.steps
@@ -75,7 +93,11 @@ class CompiledTrainer:
     def trace(self, trace: NetworkTrace) -> Network:
         job, trace.is_training = self.job, True
         sizes = job.X.shape[1], job.T.shape[1]
-        loss = job.loss(as_list(job.model(trace.row("X", sizes[0]))), trace.row("T", sizes[1]))
+        outputs = as_list(job.model(trace.row("X", sizes[0])))
+        for neuron in self.centring.neurons if self.centring else ():
+            trace.substitutes[neuron.b] = partial(self.raw_bias, neuron)
+        loss = job.loss(outputs, trace.row("T", sizes[1]))
+        trace.substitutes.clear()
         seed = trace.load("settings", 1) if self.is_mean else 1.0
         packs, gradients = trace.backward(loss, seed)
         loss, used = data_of(loss), trace.weights()
@@ -89,6 +111,13 @@ class CompiledTrainer:
                     trace.parameter(weight)
         singles = trace.pack_gradients(trace.parameters, gradients)
         return trace.network([loss, 0.0, singles, *packs], *sizes)
+
+    def raw_bias(self, neuron: Any) -> Scalar:
+        centre = self.job.centring.centre.tolist()  # type: ignore[union-attr]
+        return neuron.b - total(weight * mean for weight, mean in zip(neuron.w, centre))
+
+    def centred(self, X: Floats) -> Floats:
+        return X - self.job.centring.centre if self.job.centring else X
 
     def call(self, X: Floats, T: Floats, rows: Indices, bounds: Indices, learns: bool) -> Floats:
         """Each step's total loss. Other threads run long steps, so that Ctrl-C is heard here."""
@@ -110,7 +139,7 @@ class CompiledTrainer:
     def run(self, rows: Indices, bounds: Indices) -> Floats:
         before, is_finite = self.snapshot(), False
         try:
-            losses = self.call(self.job.X, self.job.T, rows, bounds, learns=True)
+            losses = self.call(self.X, self.job.T, rows, bounds, learns=True)
             self.steps += len(losses)
             is_finite = bool(
                 np.isfinite(losses).all() and np.isfinite(self.weights[self.slots]).all()
@@ -144,7 +173,9 @@ class CompiledTrainer:
 
     def evaluate(self, X: Floats, T: Floats) -> float:
         bounds = np.append(np.arange(0, len(X), self.job.batch_size), len(X))
-        return float(self.call(X, T, np.arange(len(X)), bounds, learns=False).sum() / len(X))
+        return float(
+            self.call(self.centred(X), T, np.arange(len(X)), bounds, learns=False).sum() / len(X)
+        )
 
     def snapshot(self) -> Any:
         return self.weights.copy(), self.state.copy(), self.steps
@@ -154,9 +185,10 @@ class CompiledTrainer:
 
     def finish(self) -> None:
         optimizer = self.job.optimizer
-        numbers, state = self.weights[self.slots].tolist(), self.state.take(self.slots, axis=1)
+        numbers, state = self.weights[self.slots], self.state.take(self.slots, axis=1)
+        numbers = self.job.centring.to_raw(numbers) if self.job.centring else numbers
         optimizer.state, optimizer.steps = state, self.steps
-        write_at_once(optimizer.params, numbers)
+        write_at_once(optimizer.params, numbers.tolist())
         optimizer.zero_grad()
 
 

@@ -8,17 +8,19 @@ import numpy as np
 from micrograd_bp.engine import calls, frames, handlers, scope
 from micrograd_bp.engine.op import Floats, as_number
 from micrograd_bp.engine.refusals import TraceError
+from micrograd_bp.engine.sweep import sort_results
 from micrograd_bp.engine.value import Value
 from micrograd_bp.nn.module import as_list, say_why_eager
 from micrograd_bp.training.job import Indices, Job, require_overlap
-from micrograd_bp.training.request import require_fresh_graph
+from micrograd_bp.training.request import Audit
 
 
 class EagerTrainer:
     steps_per_call = 1
 
     def __init__(self, job: Job, reason: TraceError | None = None) -> None:
-        self.job, self.reason, self.is_first = job, reason, True
+        self.job, self.reason = job, reason
+        self.audit, self.unaudited = Audit(job), max(2, len(job.X))
         self.weights = getattr(job.optimizer, "params", None) or job.model.parameters()
         require_overlap(job.model.parameters(), self.weights)
         self.can_catch = any(
@@ -30,11 +32,13 @@ class EagerTrainer:
         call.can_catch = self.can_catch
         result = calls.run(call, lambda: job.loss(as_list(job.model(x.tolist())), t.tolist()))
         loss = result if isinstance(result, Value) else Value(as_number(result))
-        if self.is_first:  # by now, a real fault would have been raised
-            require_fresh_graph(loss, call.epoch, {"model": job.model, "loss": job.loss})
-            if self.reason:
-                say_why_eager("fit", self.reason)
-            self.is_first = False
+        if self.unaudited:  # a branch can hide a parameter from some rows
+            self.unaudited -= 1
+            used = (x for node in sort_results([loss], call.epoch) for x in node._operands)
+            self.audit.check(x for x in used if x._epoch < call.epoch or not x._operands)
+        if self.reason:  # by now, a real fault would have been raised
+            say_why_eager("fit", self.reason)
+            self.reason = None
         return loss
 
     def run(self, rows: Indices, bounds: Indices) -> Floats:
@@ -50,7 +54,7 @@ class EagerTrainer:
         try:
             if math.isfinite(total):
                 with np.errstate(all="ignore"):
-                    job.optimizer.step()
+                    job.centring.step(job.optimizer) if job.centring else job.optimizer.step()
                 is_finite = all(math.isfinite(weight.data) for weight in self.weights)
         finally:  # Ctrl-C, too, must not leave half a step
             if not is_finite:

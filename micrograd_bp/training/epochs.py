@@ -11,7 +11,7 @@ from micrograd_bp.engine.op import Floats
 from micrograd_bp.training.history import History
 from micrograd_bp.training.job import Indices, Job, Trainer
 
-BLOWN_UP = 1e4  # times the loss at the start
+SOARED, STILL_HIGH = 1e4, 10  # times the loss at the start
 
 
 def train(
@@ -31,8 +31,9 @@ def train(
 
 
 def _require_no_blow_up(job: Job, trainer: Trainer, history: History, start: Any) -> None:
-    """A loss that ends far above both its start and the targets' own size has diverged too."""
-    if not history.loss or history.loss[-1] <= BLOWN_UP * (size := _mean_square(job.T) or 1.0):
+    """A loss that has soared, and has not come back, has diverged too."""
+    size = _mean_square(job.T) or 1.0  # a start that is nearly perfect is no measure
+    if max(history.loss, default=0) <= SOARED * size:
         return
     end = trainer.snapshot()
     try:
@@ -40,8 +41,9 @@ def _require_no_blow_up(job: Job, trainer: Trainer, history: History, start: Any
         first = trainer.evaluate(job.X, job.T)
     finally:
         trainer.restore(end)
-    if history.loss[-1] > (limit := BLOWN_UP * max(abs(first), size)):
-        epoch = next(i for i, loss in enumerate(history.loss, 1) if loss > limit)
+    size = max(size, abs(first))
+    if max(history.loss) > SOARED * size and history.loss[-1] > STILL_HIGH * size:
+        epoch = next(i for i, loss in enumerate(history.loss, 1) if loss > SOARED * size)
         _diverged(history, epoch, f"the loss went from {first:.3g} to {history.loss[-1]:.3g}")
 
 

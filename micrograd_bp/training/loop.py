@@ -7,15 +7,9 @@ import numpy as np
 from micrograd_bp import nn, optim
 from micrograd_bp.engine.op import Floats, as_number
 from micrograd_bp.engine.refusals import TraceError
-from micrograd_bp.nn.data import (
-    Names,
-    by_name,
-    column_names,
-    input_names,
-    require_count,
-    target_names,
-)
+from micrograd_bp.nn.data import by_name, require_count
 from micrograd_bp.nn.losses import Loss, as_loss
+from micrograd_bp.nn.memory import Names, column_names, names_after
 from micrograd_bp.nn.network import Seed
 from micrograd_bp.nn.sample import samples_for
 from micrograd_bp.training.eager import EagerTrainer
@@ -62,46 +56,38 @@ def fit(
     tol = -np.inf if tol is None else as_number(tol)
     if optimizer is not None and (isinstance(optimizer, type) or not hasattr(optimizer, "step")):
         raise TypeError(f"optimizer must be like optim.SGD(params, lr), got {optimizer!r}")
-    names = input_names(model) or column_names(X), target_names(model, T) or column_names(T)
-    (X, T), held_out = _samples(model, loss, (X, T), validation, names, optimizer is None)
+    names, trains_all = names_after(model, X, T), optimizer is None
+    (X, T), held_out = _samples(model, loss, (X, T), validation, names)
     size = len(X) if batch_size is None else min(require_count(batch_size, "batch_size"), len(X))
     rng = np.random.default_rng(seed) if shuffle and size < len(X) else None
 
-    scaling = scaling_for(model, X, T, loss) if optimizer is None else None
-    if scaling:
-        X, optimizer = X - scaling.centre, scaling.optimizer
-        held_out = held_out and (held_out[0] - scaling.centre, held_out[1])
-    elif optimizer is None:
-        optimizer = optim.Adam(model.parameters(), **DEFAULTS)
-    job, trainer = Job(model, loss, optimizer, X, T, size, reduction == "mean"), None
+    scaling = scaling_for(model, X, T, loss) if trains_all else None
+    if optimizer is None:
+        optimizer = scaling.optimizer if scaling else optim.Adam(model.parameters(), **DEFAULTS)
+    centring, first_step = scaling.centring if scaling else None, getattr(optimizer, "steps", None)
+    job = Job(model, loss, optimizer, X, T, size, reduction == "mean", trains_all, centring)
     try:
         if scaling:
-            scaling.enter()
+            scaling.start()
         trainer = _trainer(job, compile)
-        return train(job, trainer, epochs, rng, tol, held_out, progress)
-    finally:
         try:
-            if trainer:
-                trainer.finish()
+            return train(job, trainer, epochs, rng, tol, held_out, progress)
         finally:
-            if scaling:
-                scaling.leave()
-            if names != model._columns and getattr(optimizer, "steps", None) != 0:
-                vars(model)["_columns"] = names
+            trainer.finish()
+    finally:
+        if scaling:
+            scaling.finish()
+        if names != model._mg_columns and getattr(optimizer, "steps", 1) != first_step:
+            vars(model)["_mg_columns"] = names
 
 
 def _samples(
-    model: nn.Module,
-    loss: Loss,
-    data: Any,
-    validation: Any,
-    names: tuple[Names, Names],
-    trains_all: bool,
+    model: nn.Module, loss: Loss, data: Any, validation: Any, names: tuple[Names, Names]
 ) -> tuple[tuple[Floats, Floats], tuple[Floats, Floats] | None]:
     kinds: list[object] = []
 
     def count_outputs(x: Floats) -> int:
-        kinds[:] = kinds or output_kinds(model, x, trains_all)
+        kinds[:] = kinds or output_kinds(model, x)
         return len(kinds)
 
     X, T = samples_for(model, data[0], data[1], count_outputs)

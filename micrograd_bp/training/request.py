@@ -1,72 +1,81 @@
 """Refusing, before any weight moves, what could only end in a useless model."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from micrograd_bp import nn
-from micrograd_bp.engine import Value, calls, scope, topological_order
+from micrograd_bp.engine import Value, calls, scope
 from micrograd_bp.engine.op import Floats
 from micrograd_bp.engine.refusals import refuse
-from micrograd_bp.engine.sweep import sort_results
 from micrograd_bp.engine.value import PARAMETER
 from micrograd_bp.nn.losses import LOSSES, Loss, unaliased
 from micrograd_bp.nn.module import as_list
+from micrograd_bp.nn.network import is_as_drawn
 from micrograd_bp.nn.sample import is_plain_mlp
+from micrograd_bp.training.job import Job
 
 _RANGES = {"sigmoid": (0, 1), "softmax": (0, 1), "tanh": (-1, 1), "relu": (0, math.inf)}
 _ROUNDING = 1e-6  # float32's, with room
 
 
-def output_kinds(model: nn.Module, x: Floats, trains_all: bool) -> list[object]:
-    """The activation of each output. Another model than an MLP shows it on one row."""
+def output_kinds(model: nn.Module, x: Floats) -> list[object]:
+    """The activation of each output. A model of the user's own shows it on one row."""
     if is_plain_mlp(model):
         last = model.layers[-1]
-        return ["softmax" if last._softmax else neuron.activation for neuron in last.neurons]
-    from micrograd_bp.compiler.surroundings import Snapshot
+        kinds = ["softmax" if last._softmax else neuron.activation for neuron in last.neurons]
+        if not any(map(callable, kinds)):
+            return list(kinds)
+    from micrograd_bp.compiler.surroundings import Snapshot, variants_of
 
-    before, call = Snapshot({"model": model}), scope.Call(model)
-    known = {id(value): name for name, value in before.values()}
-    try:
-        outputs = calls.run(call, lambda: as_list(model(x.tolist())))
-    finally:  # a counter or a generator goes back; weights made on first use stay
-        if not (
-            before.change()
-            and any(id(w) not in known and w._rule is PARAMETER for w in model.parameters())
-        ):
-            before.restore()
-    if trains_all:
-        modules = [x for _, x in before.objects.values() if isinstance(x, nn.Module)]
-        _require_listed([x for x in outputs if isinstance(x, Value)], modules, known)
-    return [getattr(getattr(unaliased(x), "op", None), "name", "") for x in outputs]
+    def look() -> tuple[list[object], Snapshot]:
+        before = Snapshot({"model": model})
+        try:
+            outputs = calls.run(scope.Call(model), lambda: as_list(model(x.tolist())))
+        finally:  # a counter or a generator goes back; weights made on first use stay
+            known = {id(value) for _, value in before.values()} if before.change() else None
+            if known is None or known.issuperset(map(id, model.parameters())):
+                before.restore()
+        return [getattr(getattr(unaliased(x), "op", None), "name", "") for x in outputs], before
 
-
-def _require_listed(outputs: list[Value], modules: list[nn.Module], names: dict[int, str]) -> None:
-    model, *others = modules
-    used = [node for node in topological_order(*outputs) if node._rule is PARAMETER]
-    strays = {node for node in used if id(node) in names} - set(model.parameters())
-    if strays and not any(
-        type(module).parameters is not nn.Module.parameters for module in modules
-    ):
-        for stray in strays.difference(*(module.parameters() for module in others)):
-            refuse(
-                f"the model uses the parameter `{names[id(stray)]}`, which is not among its "
-                "attributes and would never be trained: make it one, or give fit an optimizer"
-            )
+    return variants_of(model).get((id(model), len(x)), look, warns=False)
 
 
-def require_fresh_graph(loss: Value, epoch: int, roots: dict[str, object]) -> None:
-    """A Value that was computed once and kept does not follow the weights behind it."""
-    older = [x for node in sort_results([loss], epoch) for x in node._operands if x._epoch < epoch]
-    if computed := {id(x) for x in older if x._operands}:
+class Audit:
+    """Whether each Value that the model and the loss use gets the training that it looks for."""
+
+    def __init__(self, job: Job) -> None:
+        self.job, self.cleared = job, set(getattr(job.optimizer, "params", ()))
+
+    def check(self, used: Iterable[Value]) -> None:
+        job = self.job
+        suspects = {
+            x
+            for x in used
+            if (x._operands or (job.trains_all and x._rule is PARAMETER)) and x not in self.cleared
+        }
+        if not suspects:
+            return
         from micrograd_bp.compiler.surroundings import Snapshot
 
-        for name, value in Snapshot(roots).values():
-            if id(value) in computed:
-                refuse(
-                    f"`{name}` was computed from other Values before training, and would never "
-                    "be trained: scale the number, as in nn.parameter(0.01 * x), or compute it "
-                    "in forward. For a constant, take .detach()"
-                )
+        self.cleared |= suspects
+        snapshot = Snapshot({"model": job.model, "loss": job.loss})
+        names = {value: name for name, value in snapshot.values() if isinstance(value, Value)}
+        for value in (value for value in names if value in suspects and value._operands):
+            refuse(
+                f"`{names[value]}` was computed from other Values once, and would never be "
+                "trained: scale the number, as in nn.parameter(0.01 * x), or compute it in "
+                "forward. For a constant, keep its .data"
+            )
+        modules = [x for _, x in snapshot.objects.values() if isinstance(x, nn.Module)]
+        if any(type(module).parameters is not nn.Module.parameters for module in modules):
+            return  # the user has chosen
+        frozen = (m.parameters() for m in modules if is_plain_mlp(m) and not is_as_drawn(m))
+        for value in {x for x in suspects if not x._operands}.difference(*frozen):
+            refuse(
+                f"the parameter `{names.get(value, value.label)}` was not among the model's "
+                "attributes when fit began, and would never be trained: make it one, or give "
+                "fit an optimizer"
+            )
 
 
 def require_reachable(T: Floats, kinds: Sequence[object], loss: Loss) -> None:

@@ -2,11 +2,14 @@
 
 import collections
 import dataclasses
+import enum
 import functools
 import types
 
 import numpy as np
+import pandas as pd
 import pytest
+from sklearn.utils import Bunch
 
 import micrograd_bp as mg
 from helpers import close
@@ -93,3 +96,19 @@ def test_errors_name_the_part():
     wrong = mg.primitive("wrong", lambda x: x, lambda x: 2)
     with pytest.raises(AssertionError, match=r"argument 0\['W'\]\[1\] = 5"):
         mg.gradcheck(lambda p: wrong(p["W"][1]), {"W": [4, 5]})
+
+
+def test_what_would_become_something_else_is_kept_or_refused():
+    kinds = enum.IntEnum("kinds", "A B")
+    assert mg.jit(lambda x, k: x * (2 if k is kinds.A else 3))(1.0, kinds.A) == 2
+    assert mg.grad(lambda p: p.a**2)(Bunch(a=3.0)).a == 6
+    scaled = type("Scaled", (dict,), {"scale": 1})(a=2.0)
+    scaled.scale = 10
+    for argument, message in [
+        (scaled, "attributes besides its items"),
+        (np.array([2**60, 2**60 + 1]), "float64 cannot hold"),
+        (2**60 + 1, "float64 cannot hold"),
+        (pd.DataFrame({"a": [1.0], "m": [True]}), "boolean columns"),
+    ]:
+        with pytest.raises(TypeError, match=message):
+            mg.jit(lambda p: 1.0)(argument)

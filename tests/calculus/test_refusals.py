@@ -69,7 +69,8 @@ def test_what_fails_only_on_values_is_refused_even_if_caught(inner, transform):
         return 1e10
 
     assert caught(np.array([1.0, 2.0])) < 1e10
-    for f in (caught, suppressed, lambda x: x[0] + caught(x)):
+    holder = {"model": type("Model", (), {"loss": staticmethod(caught)})}
+    for f in (caught, suppressed, lambda x, holder=holder: x[0] + holder["model"].loss(x)):
         with pytest.raises(TypeError, match=r"test_refusals.py, line \d+"):
             transform(mg.grad(f))([1.0, 2.0])
 

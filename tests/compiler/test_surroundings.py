@@ -17,10 +17,12 @@ import uuid
 import warnings
 import weakref
 
+import matplotlib.figure
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.stats
+import tqdm
 
 import micrograd_bp as mg
 from helpers import close, marked_line
@@ -98,6 +100,10 @@ CHANGES = [
     ("k = nn.MLP(1, [2, 1], seed=0)", "k([x]).data", "k = nn.MLP(1, [3, 1], seed=1)"),
     ("k = nn.MLP(1, [2, 1], seed=0)", "k([x]).data", "k.activation = 'tanh'"),
     ("k = nn.MLP(1, [2, 1], seed=0)", "k([x]).data", "k.layers[0].neurons[0].w[0] = Value(5)"),
+    ("k = pd.Series([1.0]); k.attrs['a'] = 2", "k.attrs['a'] * x", "k.attrs['a'] = 3"),
+    ("a = np.ones(1, [('f', float)]); k = a[0]", "k['f'] * x", "a['f'] = 3"),
+    ("class K(threading.Thread): a = 2\nk = K()", "k.a * x", "k.a = 3"),
+    ("class K(dict): __getattr__ = dict.__getitem__\nk = K(a=2)", "k.a * x", "k['a'] = 3"),
     ("k = pd.Series([1.0, 2])", "(k * x).sum()", "k[0] = 3"),
     ("k = pd.DataFrame({'a': [1.0], 'b': 'text'})", "k.a[0] * x", "k.loc[0, 'a'] = 3"),
     ("k = sklearn.preprocessing.StandardScaler().fit([[2]])", "k.mean_[0] * x", "k.fit([[3]])"),
@@ -131,16 +137,19 @@ def test_closures_static_arguments_and_the_environment(monkeypatch):
 
 
 def test_what_the_function_cannot_read_costs_no_trace(capsys):
+    @dataclasses.dataclass
     class Trainer:
-        def __init__(self):
-            self.k, self.losses, self.rng = 2.0, [], np.random.default_rng(0)
+        losses: list
+
+        def __post_init__(self):
+            self.k, self.rng = 2.0, np.random.default_rng(0)
 
         @mg.jit
         def loss(self, x):
             print("traced")
             return self.k * x
 
-    trainer = Trainer()
+    trainer = Trainer([])
     for step in range(5):
         trainer.losses.append(trainer.loss(trainer.rng.random()))
         trainer.k, trainer.step = float("2"), step
@@ -299,6 +308,34 @@ def test_another_threads_draws_are_not_blamed_on_the_function():
     finally:
         stop.set()
         thread.join()
+
+
+def test_another_threads_writes_are_neither_blamed_nor_undone():
+    settings, stop, written = {"k": 2, "log": []}, threading.Event(), []
+
+    def write():
+        while not stop.wait(0.001):
+            settings["log"].append(1)
+            written.append(1)
+
+    thread = threading.Thread(target=write)
+    thread.start()
+    try:
+        assert mg.jit(lambda x: time.sleep(0.05) or settings["k"] * x)(3.0) == 6
+        with pytest.raises(mg.TraceError, match="branches"):
+            mg.jit(lambda x: time.sleep(0.05) or max(settings["k"], x))(3.0)
+    finally:
+        stop.set()
+        thread.join()
+    assert settings["log"] == written
+
+
+def test_unread_neighbours_do_no_harm(tmp_path):
+    np.savez(tmp_path / "data", a=[1])
+    with np.load(tmp_path / "data.npz") as data, tqdm.tqdm(disable=True) as bar:
+        axes = matplotlib.figure.Figure().subplots()
+        settings = {"k": 2, "data": data, "bar": bar, "ax": axes, "cycle": itertools.cycle("rgb")}
+        assert mg.jit(lambda x: settings["k"] * x)(3.0) == 6
 
 
 def test_a_lookup_by_a_traced_number_is_refused():

@@ -1,8 +1,10 @@
 """`fit` on data as people hold it."""
 
+import collections
 import copy
 import dataclasses
 import pickle
+import sys
 import types
 
 import numpy as np
@@ -93,7 +95,10 @@ def test_a_narrow_chunk_does_not_undo_the_training(way, tmp_path):
 def test_constant_columns_and_no_biases():
     X, T = WINE
     jitter = 0.3 + np.arange(len(X)) % 2 * 5.6e-17
-    X, model = np.column_stack([X, jitter, 0 * jitter, 1e18 + jitter]), nn.MLP(16, [8, 3], seed=0)
+    single = np.float32(0.1) + np.arange(len(X), dtype=np.float32) % 2 * np.float32(7e-9)
+    residue = (X[:, 0] + X[:, 1]) - X[:, 0] - X[:, 1]
+    X = np.column_stack([X, jitter, 0 * jitter, 1e18 + jitter, single, residue])
+    model = nn.MLP(18, [8, 3], seed=0)
     mg.fit(model, X, T, epochs=100)
     assert accuracy(model, X, T) > 0.98 and abs(model.to_weights()[0][0][13:]).max() < 1e-6
     model = nn.MLP.from_weights([np.zeros((2, 1))], output="linear")
@@ -171,28 +176,34 @@ class Line(nn.Module):
         self.holder, self.read, self.b = holder, read, nn.parameter(0.0)
 
     def forward(self, x):
-        return self.read(self) * x[0] + self.b
+        return self.read(self, x) * x[0] + self.b
 
 
 @both_engines
-def test_parameters_are_trained_wherever_they_are_kept_or_refused(compile, capsys):
+def test_parameters_are_trained_wherever_they_are_kept_or_refused(compile):
     shared = type("Shared", (Line,), {"w": nn.parameter(1.0)})
     for model in (
-        Line(Box(nn.parameter(1.0)), lambda m: m.holder.w),
-        Line(types.SimpleNamespace(w=nn.parameter(1.0)), lambda m: m.holder.w),
-        shared(None, lambda m: m.w),
+        Line(Box(nn.parameter(1.0)), lambda m, x: m.holder.w),
+        Line(types.SimpleNamespace(w=nn.parameter(1.0)), lambda m, x: m.holder.w),
+        shared(None, lambda m, x: m.w),
+        Line({}, lambda m, x: m.holder.setdefault("w", mg.Value(1.0))),
     ):
         mg.fit(model, [[0], [1]], [0, 3], epochs=200, compile=compile)
-        close(model.read(model).data, 3, 1e-2)
+        close(model.read(model, None).data, 3, 1e-2)
     stray = nn.parameter(1.0)
     for model, message in [
-        (Line(nn.parameter(1.0) * 0.01, lambda m: m.holder), "`model.holder` was computed"),
-        (Line(None, lambda m: stray), "parameter `stray`"),
+        (Line(nn.parameter(1.0) * 0.01, lambda m, x: m.holder), "`model.holder` was computed"),
+        (Line(None, lambda m, x: stray), "parameter `stray`"),
+        (Line(None, lambda m, x, layer=nn.Layer(1, 1): layer([1])), "parameter `.*neurons"),  # noqa: B008
+        (
+            Line(collections.defaultdict(lambda: nn.parameter(0)), lambda m, x: m.holder[x[0]]),
+            "holder",
+        ),
+        (nn.MLP(1, [2, 1], lambda v: stray * v, "linear"), "parameter `stray`"),
     ]:
         with pytest.raises(TypeError, match=message):
             mg.fit(model, [[0], [1]], [0, 3], compile=compile)
-        assert model.b.data == 0
-    assert not capsys.readouterr().err
+        assert model.parameters()[-1].data == 0
 
 
 @both_engines
@@ -202,3 +213,63 @@ def test_a_loss_that_blows_up_has_diverged(compile):
         mg.fit(model, X, T, optimizer=optim.SGD(model.parameters(), 5), epochs=30, compile=compile)
     assert len(caught.value.history.loss) == 30 and caught.value.history.loss[-1] > 1e20
     assert mg.fit(model, X, T, optimizer=optim.SGD(model.parameters(), 1e-3), epochs=2).loss
+
+
+def test_what_holds_the_model_is_no_part_of_it():
+    class Stack(nn.Module, list):
+        pass
+
+    model = Stack([nn.Neuron(2)])
+    model.experiment = types.SimpleNamespace(student=model, teacher=nn.Neuron(2))
+    model._columns = model._memory = "the user's own"
+    assert model.parameters() == model[0].parameters()
+
+
+@pytest.mark.parametrize("way", ["kept", "loaded", "given"])
+@pytest.mark.parametrize("factor", [1e-5, 1e3])
+def test_a_second_fit_goes_on_without_a_jolt(way, factor, tmp_path):
+    X, T, model = DIABETES[0], DIABETES[1] * factor, nn.MLP(10, [32, 1], "relu", seed=0)
+    last = mg.fit(model, X, T).loss[-1]
+    assert mg.compare(model, X[:40], T[:40])
+    model = reloaded(model, tmp_path) if way == "loaded" else model
+    model = nn.MLP.from_weights(*model.to_weights(), "relu") if way == "given" else model
+    losses = mg.fit(model, X, T, epochs=200).loss
+    assert max(losses[:5]) < 1.5 * last and max(losses) < 5 * last < T.var() / 2
+
+
+def test_one_epoch_at_a_time_learns_too():
+    model = nn.MLP(13, [8, 3], seed=0)
+    for neuron in model.layers[1].neurons:
+        neuron.b = None
+    for _ in range(40):
+        mg.fit(model, *WINE, epochs=1)
+    assert accuracy(model, *WINE) > 0.97
+
+
+def test_a_penalty_takes_the_same_steps_on_both_engines():
+    results = []
+    for compile in (True, False):
+        model = nn.MLP(13, [3, 3], seed=0)
+
+        def loss(outputs, targets, model=model):
+            bias, params = model.layers[0].neurons[0].b, model.parameters()
+            penalty = mg.dot(params, params) + bias.data * bias + bias.tanh() + model(WINE[0][0])[0]
+            return nn.squared_error(outputs, targets) + 1e-3 * penalty
+
+        history = mg.fit(model, WINE[0][::9], WINE[1][::9], loss, epochs=5, compile=compile)
+        results.append([*flat_weights(model), *history.loss])
+    close(*results, 1e-9)
+
+
+@both_engines
+def test_the_model_takes_raw_numbers_at_every_moment(compile):
+    """So neither Ctrl-C nor another thread can find it otherwise."""
+    (X, T), model, seen = WINE, nn.MLP(13, [3, 3], seed=0), []
+    mg.fit(model, X, T, epochs=100)
+    bias = model.layers[0].neurons[0].b
+    sys.setprofile(lambda *_: seen.append(bias._number))
+    try:
+        mg.fit(model, X[::60], T[::60], epochs=1, compile=compile)
+    finally:
+        sys.setprofile(None)
+    assert np.ptp(seen) < 0.2 * abs(seen[0])

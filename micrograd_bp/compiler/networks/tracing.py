@@ -57,9 +57,28 @@ class NetworkTrace(Trace):
         self.matrices: dict[Any, Matrix] = {}
         self.latest: Matrix | None = None
         self.is_training = False
+        self.substitutes: dict[Any, Any] = {}  # for a weight, a function that gives its stand-in
 
     def row(self, buffer: str, size: int) -> list[Value]:
         return [self.argument(self.load(buffer, i)) for i in range(size)]
+
+    def substituted(self, x: Scalar) -> Scalar:
+        if not isinstance(x, Value) or x not in self.substitutes:
+            return x
+        stand_in = self.substitutes.pop(x)()
+        self.substitutes[x] = lambda: stand_in
+        return stand_in
+
+    def start(self, op: Op, operands: Any, inputs: Any, is_numpy: bool | None) -> Any:
+        if self.substitutes:
+            operands = tuple(map(self.substituted, given := operands))
+            inputs = [x if a is b else a._number for a, b, x in zip(operands, given, inputs)]
+        return super().start(op, operands, inputs, is_numpy)
+
+    def read(self, values: Sequence[Value], numbers: Sequence[Scalar]) -> tuple[Scalar, ...]:
+        if len(values) == 1 and values[0] in self.substitutes:  # its `.data`
+            return (self.substituted(values[0])._number,)
+        return super().read(values, numbers)
 
     def are_weights(self, numbers: Sequence[Scalar]) -> bool:
         try:
@@ -70,6 +89,9 @@ class NetworkTrace(Trace):
     def dot(self, xs: Sequence[Scalar], ys: Sequence[Scalar], bias: Scalar) -> Value | None:
         if scope.this_thread.call is not self.call:  # mg.grad needs the real operands
             return None
+        if self.substitutes:
+            xs, ys = ([self.substituted(x) for x in each] for each in (xs, ys))
+            bias = self.substituted(bias)
         weights, inputs = (xs, ys) if self.are_weights(xs) else (ys, xs)
         has_bias = self.are_weights([bias])
         if weights is ys and not self.are_weights(ys):

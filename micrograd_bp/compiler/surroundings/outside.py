@@ -19,9 +19,10 @@ _CLOCKS = {"time", "monotonic", "perf_counter", "process_time", "thread_time", "
 _CLOCKS |= {f"{name}_ns" for name in _CLOCKS}
 _CLOCKS |= {"localtime", "gmtime", "ctime", "asctime", "strftime", "times"}
 _TODAY = {"now", "utcnow", "today"}
-_FILES = {"open", "read", "readline", "readlines", "input"}
-_NAMES = _CLOCKS | _TODAY | _FILES | {"urandom", "getrandom", "seed"}
-_REPORTERS = {"logging", "warnings", "_py_warnings", "ipykernel", "tqdm"}
+_FILES = {"open", "read", "readline", "readlines", "input", "fromfile", "stat", "listdir"}
+_TORCH = {"rand", "randn", "randint", "randperm", "rand_like", "randn_like", "bernoulli", "normal"}
+_NAMES = _CLOCKS | _TODAY | _FILES | _TORCH | {"urandom", "getrandom", "seed"}
+_REPORTERS = {"logging", "warnings", "_py_warnings", "ipykernel", "tqdm", "importlib"}
 
 
 def watching(work: Callable[[], Result]) -> tuple[Result, list[tuple[str, str]]]:
@@ -52,7 +53,11 @@ def _read(frame: FrameType, function: Any) -> str:
     is_unseeded = name == "seed" and frame.f_locals.get("a", 0) is None
     if name in ("urandom", "getrandom") or is_unseeded:
         return "draws random numbers from the system's entropy"
-    if name in _FILES and (module in ("io", "_io", "builtins") or isinstance(owner, io.IOBase)):
+    if name in _TORCH:
+        return "draws random numbers" if module == "torch" else ""
+    if name in _FILES and (
+        module in ("io", "_io", "builtins", "numpy", "posix", "nt") or isinstance(owner, io.IOBase)
+    ):
         return "uses a file"
     is_clock = isinstance(owner, type) if name in _TODAY else module in ("time", "posix", "nt")
     is_users = frames.is_users(frame, getattr(scope.this_thread.call, "home", ""))

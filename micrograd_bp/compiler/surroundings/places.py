@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from micrograd_bp.arrays.conversion import is_pandas
 from micrograd_bp.arrays.nests import key_of
 
 ABSENT = object()
@@ -200,13 +201,24 @@ class Record:
     def table(self, name: str, x: Any) -> bool:
         """Record numbers that a library keeps out of sight, if `x` has such."""
         kind = type(x)
-        if kind.__module__.startswith("pandas") and hasattr(kind, "equals"):
-            seen = x.copy()
-            self.state(name, partial(x.equals, seen), lambda: kind.__init__(x, seen.copy()))
+        if is_pandas(x):
+            seen, notes = x.copy(), x.attrs
+
+            def restore() -> None:
+                kind.__init__(x, seen.copy())
+                x.attrs = notes
+
+            self.state(
+                name, lambda: x.equals(seen) and (x.ndim > 1 or x.name == seen.name), restore
+            )
+        elif str(kind.__module__).startswith("pandas") and hasattr(kind, "equals"):
+            self.state(name, partial(x.equals, x.copy()), lambda: None)
         elif kind in (bytearray, array.array):
             seen, bits = copy.copy(x), bytes(x)
             self.state(name, lambda: bytes(x) == bits, partial(x.__setitem__, slice(None), seen))
-        elif kind is memoryview or (hasattr(kind, "__dlpack__") and not isinstance(x, np.ndarray)):
+        elif kind in (memoryview, np.void) or (
+            hasattr(kind, "__dlpack__") and not isinstance(x, np.ndarray)
+        ):
             bits = pickle.dumps(x.tolist())
             self.state(name, lambda: pickle.dumps(x.tolist()) == bits, lambda: None)
         else:
@@ -217,7 +229,7 @@ class Record:
         """A weak reference or a context variable."""
         read = x if isinstance(x, weakref.ref) else partial(x.get, ABSENT)
         seen = read()
-        self.state(name, lambda: read() is seen, lambda: None)
+        self.state(name, lambda: _is_same(read(), seen), lambda: None)
         return seen
 
     def generator(self, name: str, x: Any) -> bool:
@@ -225,7 +237,7 @@ class Record:
         if isinstance(x, random.Random) and not isinstance(x, random.SystemRandom):
             read: Callable[[], Any] = x.getstate
             write: Callable[[Any], object] = x.setstate
-        elif not type(x).__module__.startswith("numpy.random"):
+        elif not str(type(x).__module__).startswith("numpy.random"):
             return False
         elif hasattr(x, "get_state"):
             read, write = partial(x.get_state, legacy=False), x.set_state

@@ -1,19 +1,25 @@
 """Tracing a function only if compiled code would do all that it does."""
 
 import sys
+import threading
+import time
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property, partial
 from types import FrameType
-from typing import Any, NoReturn
+from typing import Any, Generic, NoReturn
 
 from micrograd_bp.compiler.surroundings.outside import watching
+from micrograd_bp.compiler.surroundings.places import Place
 from micrograd_bp.compiler.surroundings.snapshot import Snapshot
 from micrograd_bp.compiler.symbols import REMEDIES
 from micrograd_bp.engine import calls, frames, scope
 from micrograd_bp.engine.op import Traced
 from micrograd_bp.engine.refusals import TraceError, refuse, users_line
 from micrograd_bp.engine.scope import Result
+
+_COMPILED_CLOCKS = {"Timestamp", "to_datetime", "datetime64"}  # whose reads no profiler sees
 
 
 def trace_purely(
@@ -24,59 +30,76 @@ def trace_purely(
     `trace` is told whether the function has an `except`. For a caller that can run eagerly
     instead, any error in the user's code is a TraceError: plain numbers may not raise it.
     """
-    before = Snapshot(roots)
+    trial = _Trial(trace, Snapshot(roots))
     try:
-        return scope.without_collector(lambda: _settled(trace, before))
+        return scope.without_collector(trial.settle)
     except BaseException as error:
-        before.restore()
-        if has_fallback and _is_users(error, before):
+        trial.undo()
+        if has_fallback and _is_users(error, trial.before):
             cause = f"with Values in place of plain numbers, it raised {calls.describe(error)}"
             raise TraceError(f"{cause} ({users_line(error)})") from error
         raise
 
 
-def _settled(trace: Callable[[bool], Result], before: Snapshot) -> tuple[Result, Snapshot]:
-    """What changes in the first run and not in the second is a cache."""
+class _Trial(Generic[Result]):
+    def __init__(self, trace: Callable[[bool], Result], before: Snapshot) -> None:
+        self.trace, self.before, self.start = trace, before, time.perf_counter()
 
-    def run(snapshot: Snapshot) -> tuple[Result, list[tuple[str, str]]]:
-        for name in snapshot.iterators:
-            if "." not in name or name.rpartition(".")[2].partition("[")[0] in snapshot.words:
-                _refuse(f"can advance the iterator `{name}`")
-        if not snapshot.reaches_out:
-            return trace(snapshot.can_catch), []
-        return watching(lambda: trace(snapshot.can_catch))
+    def settle(self) -> tuple[Result, Snapshot]:
+        """What changes in the first run and not in the second is a cache."""
+        before = self.before
+        first, _ = self.run(before)
+        cached = before.change()
+        if not (cached or before.reaches_out):
+            return first, before
+        after = Snapshot(before.roots) if cached else before
+        for name, x in after.values() if cached else ():
+            if isinstance(getattr(x, "_number", x), Traced):
+                self.blame(f"keeps a traced number in `{name}`")
+        second, reads = self.run(after)
+        for what, line in reads:
+            _refuse(what, line)
+        for place in self.own_changes(after.places):
+            self.blame(f"changes `{place.change()}`")
+        if first != second:
+            if cached:
+                self.blame(f"computes something else once it has changed `{cached}`")
+            _refuse("computes something else each time it runs")
+        return second, after
 
-    def blame(what: str, change: Callable[[], object]) -> NoReturn:
-        before.restore()
-        _refuse(what, _line_that_changes(lambda: trace(before.can_catch), change, before))
+    def run(self, snapshot: Snapshot) -> tuple[Result, list[tuple[str, str]]]:
+        for name in snapshot.named_iterators():  # which could not be put back
+            _refuse(f"can advance the iterator `{name}`")
+        if snapshot.words & {"now", "today"} and snapshot.words & _COMPILED_CLOCKS:
+            _refuse("reads the clock")
+        work = partial(self.trace, snapshot.can_catch)
+        outcome = watching(work) if snapshot.reaches_out else (work(), [])
+        for generator in self.own_changes(snapshot.generators):
+            self.blame(f"draws random numbers from `{generator.change()}`")
+        return outcome
 
-    first, _ = run(before)
-    _require_no_draw(before, blame)
-    cached = before.change()
-    if not (cached or before.reaches_out):
-        return first, before
-    after = Snapshot(before.roots) if cached else before
-    for name, x in after.values() if cached else ():
-        if isinstance(getattr(x, "_number", x), Traced):
-            blame(f"keeps a traced number in `{name}`", before.change)
-    second, reads = run(after)
-    _require_no_draw(after, blame)
-    for what, line in reads:
+    def own_changes(self, places: Sequence[Place]) -> list[Place]:
+        return [place for place in places if (name := place.change()) and name not in self.busy]
+
+    @cached_property
+    def busy(self) -> set[str | None]:
+        """What changes while the function does not run is another thread's, and is left alone."""
+        if threading.active_count() == 1:
+            return set()
+        seconds, idle = time.perf_counter() - self.start, Snapshot(self.before.roots)
+        time.sleep(max(seconds, 0.005))
+        return {place.change() for place in (*idle.places, *idle.generators)}
+
+    def undo(self) -> list[Place]:
+        changed = self.own_changes([*self.before.places, *self.before.generators])
+        for place in changed:
+            place.restore()
+        return changed
+
+    def blame(self, what: str) -> NoReturn:
+        places, work = self.undo(), partial(self.trace, self.before.can_catch)
+        line = _line_that_changes(work, lambda: any(p.change() for p in places), self.before)
         _refuse(what, line)
-    if changed := after.change():
-        blame(f"changes `{changed}`", before.change)
-    if first != second:
-        if cached:
-            blame(f"computes something else once it has changed `{cached}`", before.change)
-        _refuse("computes something else each time it runs")
-    return second, after
-
-
-def _require_no_draw(snapshot: Snapshot, blame: Callable[[str, Any], NoReturn]) -> None:
-    for generator in snapshot.generators:
-        if name := generator.change():
-            generator.restore()
-            blame(f"draws random numbers from `{name}`", generator.change)
 
 
 def leaving_unchanged(work: Callable[[], Result], arguments: Mapping[str, object]) -> Result:

@@ -7,10 +7,11 @@ import logging
 import numbers
 import os
 import random
+import re
 import sys
 import threading
 import weakref
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from functools import cached_property, partial
@@ -27,6 +28,7 @@ from typing import Any
 
 import numpy as np
 
+from micrograd_bp.arrays.conversion import is_pandas
 from micrograd_bp.calculus.transform import Transform
 from micrograd_bp.compiler.surroundings.places import ABSENT, Place, Record
 from micrograd_bp.engine import Op, bytecode, copying, frames
@@ -38,13 +40,22 @@ _ATOMS = (numbers.Number, np.generic, np.dtype, range, CodeType, FrameType, Opaq
 # Printing and logging are fine, and no result depends on a lock.
 _MACHINERY = (io.IOBase, logging.Filterer, logging.LoggerAdapter, threading.Thread)
 _MACHINERY += (threading.Barrier, threading.Condition, threading.Semaphore)  # type: ignore[assignment]
-_GENERATED = ("__repr__", "__setattr__", "__delattr__", "__replace__", "__annotate_func__")
+_GENERATED = (
+    "__repr__",
+    "__setattr__",
+    "__delattr__",
+    "__replace__",
+    "__annotate_func__",
+    "__eq__",
+)
 _IMMUTABLE_TYPE = 1 << 8  # a flag that no class statement sets
 _METHODS = (FunctionType, property, classmethod, staticmethod, cached_property, Transform)
 # With one of these, code can read an attribute that it does not name.
 _REFLECTION = {"getattr", "setattr", "hasattr", "delattr", "vars", "dir", "eval", "exec", "dumps"}
 _REFLECTION |= {"attrgetter", "methodcaller", "getmembers", "__dict__", "__getattribute__"}
+_REFLECTION |= {"asdict", "astuple"}
 _OUR_HOOKS = {"__call__", "forward", "net", "activate", "update"}
+_MANY_PLACES = 2000  # from here on, all of an object is quicker to compare than a part
 _CONSTRUCTING = {"type", "__class__", "replace", "classmethod", "__init__"}
 # These only compute: they read no clock, file or entropy unless one of `_DOORS` is named.
 _CLOSED = {frames.OURS, "numpy", "math", "builtins", "operator", "_operator", "functools"}
@@ -63,7 +74,7 @@ class Snapshot(Record):
         super().__init__()
         self.roots, self.homes = roots, {frames.home_of(x) for x in roots.values() if callable(x)}
         self.objects: dict[int, tuple[str, Any]] = {}  # each with its name
-        self.iterators: list[str] = []
+        self._iterators: list[str] = []
         self.words: set[str] = set()
         self.libraries: set[str] = set()
         self.can_catch = False
@@ -79,6 +90,8 @@ class Snapshot(Record):
                 look_again()
             if "random" in self.words or self.libraries - _CLOSED - sys.stdlib_module_names:
                 self._follow({"np.random": np.random.random, "random": random.random})
+            if "getenv" in self.words:
+                self._follow({"os.environ": os.environ})
         self.seal()
 
     @property
@@ -88,6 +101,11 @@ class Snapshot(Record):
     def values(self) -> Iterator[tuple[str, Any]]:
         """The Values and traced numbers that were found, each with the name of its holder."""
         return ((name, x) for name, xs in self._holders for x in xs if isinstance(x, Operand))
+
+    def named_iterators(self) -> list[str]:
+        """Those in a variable, or under an attribute or a key that reachable code mentions."""
+        paths = {name: re.findall(r"[^\W\d]\w*", name) for name in self._iterators}
+        return [name for name, path in paths.items() if len(path) == 1 or path[-1] in self.words]
 
     def _follow(self, parts: Mapping[str, object]) -> None:
         self._todo += [(n, x) for n, x in parts.items() if id(x) not in self.objects]
@@ -102,9 +120,11 @@ class Snapshot(Record):
         if type(x) in _PLAIN or x is ABSENT or id(x) in self.objects:
             return
         self.objects[id(x)] = name, x
-        if isinstance(x, Operand):
+        if type(type(x).__getattribute__) is FunctionType or type(x) in weakref.ProxyTypes:
+            self._items(name, self.foreign(name, x), "")  # even isinstance would run its code
+        elif isinstance(x, Operand):
             self._holders.append((name, [x]))
-        elif isinstance(x, _ATOMS + _MACHINERY) or self._is_library_code(x):
+        elif self._is_inert(x) or self._is_library_code(x):
             pass
         elif isinstance(x, FunctionType):
             self._function(x)
@@ -127,8 +147,16 @@ class Snapshot(Record):
             self._follow({name: self.reference(name, x)})
         elif self.generator(name, x) or self.table(name, x):
             self._is_library(type(x).__module__)
+            self._follow({f"{name}.attrs": x.attrs} if is_pandas(x) else {})
         else:
             self._data(name, x)
+
+    def _is_inert(self, x: object) -> bool:
+        """A subclass of the user's may hold more."""
+        is_inert = (
+            isinstance(x, _ATOMS + _MACHINERY) or frames.package_of(type(x).__module__) == "tqdm"
+        )
+        return is_inert and type(x) is not np.void and frames.is_library(type(x).__module__)
 
     def _is_library_code(self, x: Any) -> bool:
         """A function or class that a library defines at its top level."""
@@ -151,7 +179,9 @@ class Snapshot(Record):
         if self._is_library(f.__globals__.get("__name__")):  # a wrapper, or a library's method
             return
         code = bytecode.summary(self.attribute(f.__name__, f, "__code__"))
-        self.words |= code.words
+        # In an installed package, reflection is plumbing that would draw in all its modules.
+        is_installed = frames.is_installed(f.__code__.co_filename)
+        self.words |= code.words - _REFLECTION if is_installed else code.words
         self.can_catch |= code.has_except
         for key in ("__defaults__", "__kwdefaults__"):
             if getattr(f, key):
@@ -161,8 +191,11 @@ class Snapshot(Record):
             {*code.globals, *f.__globals__} - {"__builtins__"} if reads_any else code.globals
         ):
             found = self.entry(key, f.__globals__, key)
-            self._follow({key: vars(builtins).get(key) if found is ABSENT else found})
-        for module in code.imports:  # relative to the function's package, or absolute
+            is_built_in = found is ABSENT and not (is_installed and key in _REFLECTION)
+            self._follow({key: vars(builtins).get(key) if is_built_in else found})
+        for module in (
+            () if is_installed else code.imports
+        ):  # relative to the function's package, or absolute
             for key in (f"{f.__globals__.get('__package__')}.{module}".rstrip("."), module):
                 if key in sys.modules:
                     self._follow(
@@ -187,12 +220,13 @@ class Snapshot(Record):
     def _is_named(self, key: str) -> bool:
         return key in self.words or not self.words.isdisjoint(_REFLECTION)
 
+    def _is_in_use(self, key: str) -> bool:
+        return key == "__getattr__" if key[:2] == "__" else self._is_named(key)
+
     def _module(self, module: ModuleType) -> None:
         name, attributes = module.__name__, vars(module)
         if not self._is_library(name):
-            return self._namespace(
-                name, attributes, lambda key: self._is_named(key) and key[:2] != "__"
-            )
+            return self._namespace(name, attributes, self._is_in_use)
 
         def look() -> None:
             self._follow(
@@ -202,18 +236,18 @@ class Snapshot(Record):
                     if type(attributes[key]) not in _PLAIN
                 }
             )
-            self._follow({"os.environ": os.environ} if "getenv" in self.words else {})
 
         self._namespaces.append(look)
 
     def _class(self, kind: type) -> None:
-        if kind in self._classes or self._is_library_code(kind):
+        is_ours = frames.package_of(kind.__module__) == frames.OURS
+        if kind in self._classes or (self._is_library(kind.__module__) and not is_ours):
             return
         self._classes.add(kind)
-        for base in kind.__bases__:
+        for base in (*kind.__bases__, type(kind)):
             self._class(base)
         attributes = vars(kind)
-        if frames.package_of(kind.__module__) == frames.OURS:
+        if is_ours:
             for key in attributes.keys() & _OUR_HOOKS:
                 self._follow({key: self.entry(f"{kind.__name__}.{key}", attributes, key, kind)})
             return
@@ -224,7 +258,7 @@ class Snapshot(Record):
             if key in ("__init__", "__post_init__"):  # they name every attribute
                 return kind in self._constructed or not self.words.isdisjoint(_CONSTRUCTING)
             if key[:2] == "__":  # Python calls these unnamed
-                is_generated = dataclasses.is_dataclass(kind) and key in _GENERATED
+                is_generated = key in _GENERATED and dataclasses.is_dataclass(kind)
                 return callable(part) and not is_generated
             is_hook = any(hasattr(base, key) for base in hooks)
             return (
@@ -238,6 +272,8 @@ class Snapshot(Record):
     def _data(self, name: str, x: Any) -> None:
         kind = type(x)
         is_library = self._is_library(kind.__module__)
+        if kind.__dictoffset__ or isinstance(x, threading.local):
+            self._attributes(name, x)
         if isinstance(x, np.ndarray):
             self.ndarray(name, x)
             self._items(name, np.asarray(x).ravel().tolist() if x.dtype == object else ())
@@ -245,9 +281,9 @@ class Snapshot(Record):
             self._items(name, x)
         elif isinstance(x, list | dict | set | deque):
             self._data_of(name, x)
-            self._follow({f"{name}.default_factory": getattr(x, "default_factory", None)})
+            self._follow({f"{name}()": x.default_factory} if isinstance(x, defaultdict) else {})
         elif is_library and isinstance(x, Iterator):
-            self.iterators.append(name)
+            self._iterators.append(name)
         elif is_library and _is_written_in_c(kind) and not isinstance(x, threading.local):
             self.words.add(kind.__name__)
             self._items(name, self.foreign(name, x), "")
@@ -256,15 +292,15 @@ class Snapshot(Record):
             for key, slot in vars(base).items() if "__slots__" in vars(base) else ():
                 if type(slot) is MemberDescriptorType:
                     self._follow({f"{name}.{key}": self.attribute(f"{name}.{key}", x, key)})
-        if kind.__dictoffset__ or isinstance(x, threading.local):
-            self._attributes(name, x)
 
     def _attributes(self, name: str, x: Any) -> None:
         bases = [base.__module__ for base in type(x).__mro__[:-1]]
         is_read_by_library = any(self._is_library(m) and m not in ("abc", "typing") for m in bases)
-        if (is_read_by_library or dataclasses.is_dataclass(x)) and not isinstance(
-            x, threading.local
-        ):
+        is_frozen = getattr(
+            getattr(type(x), "__dataclass_params__", None), "frozen", False
+        )  # a key, say
+        is_whole = is_read_by_library or is_frozen or len(self.places) > _MANY_PLACES
+        if is_whole and not isinstance(x, threading.local):
             self.instance(name, x, vars(x))
             self._items(name, vars(x), ".{}")
         else:

@@ -9,7 +9,7 @@ from micrograd_bp.engine import frames
 from micrograd_bp.engine.scope import Opaque, Result
 
 WARN_AFTER = 8  # traces that one name has caused
-MAX_FOR_A_MODEL = 4
+MAX_FOR_A_MODEL = 6
 
 
 class Variants(Opaque):
@@ -18,7 +18,9 @@ class Variants(Opaque):
         self.entries: dict[Hashable, tuple[Any, Snapshot]] = {}
         self.causes: Counter[str] = Counter()
 
-    def get(self, key: Hashable, make: Callable[[], tuple[Result, Snapshot]]) -> Result:
+    def get(
+        self, key: Hashable, make: Callable[[], tuple[Result, Snapshot]], warns: bool = True
+    ) -> Result:
         value: Result
         if entry := self.entries.get(key):
             value, snapshot = entry
@@ -27,8 +29,8 @@ class Variants(Opaque):
             if (name := snapshot.change()) is None:  # other objects, but equal numbers
                 self.entries[key] = value, Snapshot(snapshot.roots)
                 return value
-            self.causes[name] += 1
-            if self.causes[name] == WARN_AFTER:
+            self.causes[name] += warns
+            if warns and self.causes[name] == WARN_AFTER:
                 frames.warn_caller(
                     f"the function keeps recompiling because `{name}` keeps changing: pass it as "
                     "an argument, make it a Value, or keep it out of the function's reach",
@@ -45,6 +47,6 @@ class Variants(Opaque):
 
 def variants_of(model: object) -> Variants:
     """They refer to the model, so only the model can hold them without keeping it alive."""
-    if "_variants" not in vars(model):
-        vars(model)["_variants"] = Variants(MAX_FOR_A_MODEL)
-    return vars(model)["_variants"]  # type: ignore[no-any-return]
+    if "_mg_variants" not in vars(model):
+        vars(model)["_mg_variants"] = Variants(MAX_FOR_A_MODEL)
+    return vars(model)["_mg_variants"]  # type: ignore[no-any-return]
