@@ -26,9 +26,9 @@ from micrograd_bp.arrays.value_array import (
     wrap_mask,
 )
 from micrograd_bp.engine import frames, handlers, scope
-from micrograd_bp.engine.op import Op, Operand
-from micrograd_bp.engine.refusals import refuse
-from micrograd_bp.engine.value import Value
+from micrograd_bp.engine.op import Op, Operand, is_nan
+from micrograd_bp.engine.refusals import refuse, refuse_nan_in_pandas
+from micrograd_bp.engine.value import Value, data_of
 
 _MODULES = (
     "numpy",
@@ -267,6 +267,17 @@ def _refuse_masking(_: object) -> NoReturn:
     raise AttributeError("_mask")
 
 
+def _refuse_hidden_nans(array: ValueArray) -> NoReturn:
+    """pandas asks each thing for its `_typ`. A trace knows only of a NaN that it has met."""
+    if tracer := scope.tracer():
+        has_nan = tracer.has_met_nan()
+    else:
+        has_nan = any(is_nan(data_of(x)) for x in plain(array).flat if isinstance(x, Value))
+    if has_nan:
+        refuse_nan_in_pandas()
+    raise AttributeError("_typ")
+
+
 def take_over(kind: Any) -> None:
     """Have NumPy and pandas leave every call that involves this type to us."""
     kind.__array_ufunc__, kind.__array_function__ = array_ufunc, array_function
@@ -277,6 +288,7 @@ def take_over(kind: Any) -> None:
 def teach_numpy_about_values() -> None:
     for kind in (Value, ValueArray, Labelled):
         take_over(kind)
+    ValueArray._typ = property(_refuse_hidden_nans)  # type: ignore[attr-defined]
     Op.over_arrays = elementwise
     numbers.Number.register(Value)  # for np.isscalar
     for name in _METHODS.split():

@@ -90,5 +90,8 @@ class Trace(Builder):
         """A trace of a network keeps dot products whole; here they are ordinary ops."""
         return None
 
+    def has_met_nan(self) -> bool:
+        return "nan" in self.constants
+
     def read_progress(self, name: str) -> None:
         """An optimizer's steps and state are surroundings like any other, except in training."""

@@ -32,11 +32,20 @@ def users_line(error: BaseException | None = None) -> str:
     return f"{frame.f_code.co_filename}, line {line}"
 
 
-def refuse_unseen_nan(*libraries: str) -> None:
-    """Call from a method of Value that met a NaN. In an array of objects, libraries see none."""
+UNSEEN_NAN = (
+    "{} cannot see a NaN among Values in its own array of objects: make arrays with np.stack, not "
+    "np.array or np.asarray, and compute on whole pandas columns, kept in variables"
+)
+
+
+def refuse_nan_in_comparison() -> None:
+    """Call from a method of Value. A library that orders objects takes a NaN for a number."""
     library = frames.package_running(sys._getframe(2))
-    if library in libraries and scope.this_thread.call:
-        refuse(
-            f"{library} cannot see a NaN among Values in its own array of objects: make arrays "
-            "with np.stack, not np.array or np.asarray, and take .to_numpy() of pandas objects"
-        )
+    if library in ("numpy", "pandas") and scope.this_thread.call:
+        refuse(UNSEEN_NAN.format(library))
+
+
+def refuse_nan_in_pandas() -> None:
+    """pandas would not know that the Value is missing, and so would not skip it."""
+    if scope.this_thread.call and "pandas" in map(frames.package_running, frames.stack()):
+        refuse(UNSEEN_NAN.format("pandas"))

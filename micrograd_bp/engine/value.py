@@ -18,7 +18,7 @@ from micrograd_bp.engine.op import (
     is_number,
     is_numpy,
 )
-from micrograd_bp.engine.refusals import refuse, refuse_unseen_nan
+from micrograd_bp.engine.refusals import refuse, refuse_nan_in_comparison, refuse_nan_in_pandas
 from micrograd_bp.engine.sweep import sort_results, sweep
 
 # A leaf's rule computes nothing, and only says what kind of leaf it is.
@@ -39,8 +39,6 @@ def _binary(op: Op, reflected: bool = False) -> Callable[[Value, Any], Value]:
         if not isinstance(other, Value):
             if type(other) is not float and type(other) is not int and not is_number(other):
                 return by_numpy(op.name, self, other, reflected)
-            if type(other) is float and other != other:
-                refuse_unseen_nan("pandas")
             other = constant(other)
         is_numpy = self._is_numpy or other._is_numpy
         if reflected:
@@ -54,7 +52,7 @@ def _comparison(test: Callable[[Any, Any], Any]) -> Callable[[Value, object], An
     def method(self: Value, other: object) -> Any:
         a, b = self.data, data_of(other)
         if test not in (operator.eq, operator.ne) and (is_nan(a) or is_nan(b)):
-            refuse_unseen_nan("numpy", "pandas")
+            refuse_nan_in_comparison()
         return as_numpy(test(a, b)) if self._is_numpy or is_numpy(other) else test(a, b)
 
     return method
@@ -234,6 +232,8 @@ def constant(number: Scalar) -> Value:
     node._operands = node._inputs = ()
     node._epoch = scope.epoch
     node._is_numpy = not is_python and is_numpy(number)
+    if type(number) is not int and is_nan(node._number):
+        refuse_nan_in_pandas()
     return node
 
 

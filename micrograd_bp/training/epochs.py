@@ -44,7 +44,7 @@ def _require_no_blow_up(job: Job, trainer: Trainer, history: History, start: Any
     size = max(size, abs(first))
     if max(history.loss) > SOARED * size and history.loss[-1] > STILL_HIGH * size:
         epoch = next(i for i, loss in enumerate(history.loss, 1) if loss > SOARED * size)
-        _diverged(history, epoch, f"the loss went from {first:.3g} to {history.loss[-1]:.3g}")
+        _diverged(history, epoch, f"the loss went from {first:.3g} to {max(history.loss):.3g}")
 
 
 def _mean_square(T: Floats) -> float:

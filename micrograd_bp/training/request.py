@@ -72,7 +72,7 @@ class Audit:
         frozen = (m.parameters() for m in modules if is_plain_mlp(m) and not is_as_drawn(m))
         for value in {x for x in suspects if not x._operands}.difference(*frozen):
             refuse(
-                f"the parameter `{names.get(value, value.label)}` was not among the model's "
+                f"the parameter `{names.get(value, value)}` was not among the model's "
                 "attributes when fit began, and would never be trained: make it one, or give "
                 "fit an optimizer"
             )

@@ -14,7 +14,7 @@ import numpy as np
 from micrograd_bp import nn, optim
 from micrograd_bp.engine import Value
 from micrograd_bp.engine.op import Floats, Scalar
-from micrograd_bp.nn.losses import Loss
+from micrograd_bp.nn.losses import LOSSES, Loss
 from micrograd_bp.nn.memory import memory_of, scales_of
 from micrograd_bp.nn.network import is_as_drawn, weights_of
 from micrograd_bp.nn.sample import is_plain_mlp
@@ -24,6 +24,7 @@ from micrograd_bp.training.job import Centring, write_at_once
 # for 3 seeds in 100.
 DEFAULTS: dict[str, Any] = {"lr": 0.05, "eps": 0.002}
 WARM_UP = 100  # steps
+WIDE = 32  # hidden units; the steps of more would add up, and saturate a sigmoid after them
 
 
 class ScaledAdam(optim.Adam):
@@ -77,21 +78,28 @@ class Scaling:
         self.before = [weight._number for weight in params]
         first, last = model.layers[0].neurons, model.layers[-1].neurons
         means = X.mean(axis=0) * all(neuron.b is not None for neuron in first)
-        self.centring = Centring(first, means) if means.any() else None
         spreads, remembered = _spreads(X, means), scales_of(model)
+        # What is constant in a later chunk, or in a lone row, need not be so in all the data.
+        is_constant = (spreads == 0) & (self.is_new and spreads.any())
+        sizes = np.where((spreads == 0) & ~is_constant, abs(means), 0)
+        self.centring = Centring(first, means * (sizes == 0)) if means.any() else None
         floors, floor = remembered or (0 if self.is_new else _least_scales(model, X), 0)
         self.scales = np.maximum(np.where(spreads > 0, spreads, 0 if remembered else 1), floors)
 
-        self.target_means, self.target_scale, loss_scale = np.zeros(len(last)), floor or 1.0, 1.0
+        self.output_biases, self.target_scale, loss_scale = np.zeros(len(last)), floor or 1.0, 1.0
         is_unbounded = all(neuron.activation in ("linear", "relu") for neuron in last)
         if loss is nn.squared_error and is_unbounded and not model.layers[-1]._softmax:
-            self.target_means = T.mean(axis=0) * all(neuron.b is not None for neuron in last)
-            spread = math.hypot(*_spreads(T, self.target_means)) / math.sqrt(len(last))
+            self.output_biases = T.mean(axis=0) * all(neuron.b is not None for neuron in last)
+            spread = math.hypot(*_spreads(T, self.output_biases)) / math.sqrt(len(last))
             self.target_scale = max(spread, floor) or 1.0
             loss_scale = self.target_scale * self.target_scale
+        elif loss in LOSSES.values() and all(neuron.activation == "sigmoid" for neuron in last):
+            # Outputs that start far above a rare class's share are driven to 0, and stay there.
+            shares = T.mean(axis=0).clip(0.01, 0.99)
+            self.output_biases = np.log(shares / (1 - shares))
 
         # A constant column would only add to the biases, so its weights stand still.
-        self.units = self._units((spreads > 0) / self.scales)
+        self.units = self._units(~is_constant / np.maximum(self.scales, sizes))
         self.optimizer = ScaledAdam(params, self.units, loss_scale)
         self.loss_name = getattr(loss, "__qualname__", type(loss).__qualname__)
         if not self.is_new:
@@ -103,6 +111,8 @@ class Scaling:
         for layer in layers:
             gain = self.target_scale if layer is layers[-1] else 1.0
             row = gain * (of_inputs if layer is layers[0] else np.ones(layer.n_inputs))
+            if layer is not layers[0] and layer.neurons[0].activation == "sigmoid":
+                row *= min(1, WIDE / layer.n_inputs)
             units += [part for n in layer.neurons for part in (row, [gain] * (n.b is not None))]
         return np.concatenate([*units, np.ones(len(self.params) - sum(map(len, units)))])
 
@@ -121,9 +131,9 @@ class Scaling:
             return
         numbers = np.array(self.before) * self.units
         position = {weight: i for i, weight in enumerate(self.params)}
-        for neuron, mean in zip(self.model.layers[-1].neurons, self.target_means):
+        for neuron, bias in zip(self.model.layers[-1].neurons, self.output_biases):
             if neuron.b is not None:
-                numbers[position[neuron.b]] += mean
+                numbers[position[neuron.b]] += bias
         raw = self.centring.to_raw(numbers) if self.centring else numbers
         write_at_once(self.params, raw.tolist())
 

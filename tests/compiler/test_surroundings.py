@@ -21,6 +21,7 @@ import matplotlib.figure
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.optimize
 import scipy.stats
 import tqdm
 
@@ -104,6 +105,7 @@ CHANGES = [
     ("a = np.ones(1, [('f', float)]); k = a[0]", "k['f'] * x", "a['f'] = 3"),
     ("class K(threading.Thread): a = 2\nk = K()", "k.a * x", "k.a = 3"),
     ("class K(dict): __getattr__ = dict.__getitem__\nk = K(a=2)", "k.a * x", "k['a'] = 3"),
+    ("a = 2; k = functools.cache(lambda: a); k(); a = 3", "k() * x", "k.cache_clear()"),
     ("k = pd.Series([1.0, 2])", "(k * x).sum()", "k[0] = 3"),
     ("k = pd.DataFrame({'a': [1.0], 'b': 'text'})", "k.a[0] * x", "k.loc[0, 'a'] = 3"),
     ("k = sklearn.preprocessing.StandardScaler().fit([[2]])", "k.mean_[0] * x", "k.fit([[3]])"),
@@ -328,6 +330,14 @@ def test_another_threads_writes_are_neither_blamed_nor_undone():
         stop.set()
         thread.join()
     assert settings["log"] == written
+
+
+def test_a_function_of_an_installed_package_compiles_once(monkeypatch):
+    f, x = mg.jit(mg.grad(scipy.optimize.rosen)), np.arange(3.0)
+    for _ in range(10):  # or it would warn
+        with warnings.catch_warnings(action="error"):
+            close(f(x), scipy.optimize.rosen_der(x))
+        monkeypatch.setitem(sys.modules, f"new{len(sys.modules)}", np)
 
 
 def test_unread_neighbours_do_no_harm(tmp_path):

@@ -273,3 +273,10 @@ def test_the_model_takes_raw_numbers_at_every_moment(compile):
     finally:
         sys.setprofile(None)
     assert np.ptp(seen) < 0.2 * abs(seen[0])
+
+
+def test_one_row_at_a_time_learns_too():
+    rng, model = np.random.default_rng(0), nn.MLP(2, [1], output="linear", seed=0)
+    for x in rng.normal(size=(400, 2)):
+        mg.fit(model, [x], [x @ [2, -1]], epochs=1)
+    close(model.to_weights()[0][0].ravel(), [2, -1], 0.1)

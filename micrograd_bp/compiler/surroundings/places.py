@@ -48,6 +48,10 @@ def _is_same(a: object, b: object) -> bool:
     return a is b or key_of(a) == key_of(b)
 
 
+def _is_cache(x: object) -> bool:
+    return hasattr(type(x), "cache_info")
+
+
 def _contents(container: Any) -> list[Any]:
     return [*container, *container.values()] if isinstance(container, dict) else list(container)
 
@@ -172,14 +176,17 @@ class Record:
         """An object with all its attributes."""
         kind = type(x)
         self._add(name, lambda: type(x) is kind and x.__dict__ is attributes, lambda: None)
-        self._bulk.append(x)
+        self._bulk += [x] * (not _is_cache(x))
         self.container(name, attributes, ".{}")
 
     def foreign(self, name: str, x: object) -> Sequence[object]:
         """An object written in C. What it refers to can be compared, but not put back."""
         seen = gc.get_referents(x)
         self._add(name, lambda: identities(gc.get_referents(x)) == identities(seen), lambda: None)
-        self._bulk.append(x)
+        if _is_cache(x):  # what other callers add to a cache changes nothing
+            self._test("{}.issubset(map(id, {}({})))", set(map(id, seen)), gc.get_referents, x)
+        else:
+            self._bulk.append(x)
         return seen
 
     def ndarray(self, name: str, x: Any) -> None:

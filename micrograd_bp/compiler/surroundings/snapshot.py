@@ -147,7 +147,10 @@ class Snapshot(Record):
             self._follow({name: self.reference(name, x)})
         elif self.generator(name, x) or self.table(name, x):
             self._is_library(type(x).__module__)
-            self._follow({f"{name}.attrs": x.attrs} if is_pandas(x) else {})
+            if is_pandas(x):
+                self._follow({f"{name}.attrs": x.attrs})
+                has_objects = np.dtype(object) in np.ravel(x.dtypes).tolist()
+                self._items(name, x.to_numpy().ravel().tolist() if has_objects else ())
         else:
             self._data(name, x)
 
@@ -156,7 +159,7 @@ class Snapshot(Record):
         is_inert = (
             isinstance(x, _ATOMS + _MACHINERY) or frames.package_of(type(x).__module__) == "tqdm"
         )
-        return is_inert and type(x) is not np.void and frames.is_library(type(x).__module__)
+        return is_inert and type(x) is not np.void and self._is_library(type(x).__module__)
 
     def _is_library_code(self, x: Any) -> bool:
         """A function or class that a library defines at its top level."""
@@ -181,7 +184,7 @@ class Snapshot(Record):
         code = bytecode.summary(self.attribute(f.__name__, f, "__code__"))
         # In an installed package, reflection is plumbing that would draw in all its modules.
         is_installed = frames.is_installed(f.__code__.co_filename)
-        self.words |= code.words - _REFLECTION if is_installed else code.words
+        self.words |= code.words - _REFLECTION - {"modules"} if is_installed else code.words
         self.can_catch |= code.has_except
         for key in ("__defaults__", "__kwdefaults__"):
             if getattr(f, key):
