@@ -174,8 +174,8 @@ features, labels = rng.normal(size=(300, 20)), rng.integers(2, size=300).astype(
 
 
 def logistic(m, w):
-    net = casadi.mtimes(features, casadi.vcat(w)) if m is casadi else features @ w
-    return (casadi.sum1 if m is casadi else np.sum)(m.log1p(m.exp(net)) - net * labels)
+    net = features @ w if m is mg else m.mtimes(features, m.vcat(w))
+    return (np.sum if m is mg else m.sum1)(m.log1p(m.exp(net)) - net * labels)
 
 
 value_and_gradient(

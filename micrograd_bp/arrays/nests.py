@@ -79,7 +79,8 @@ class Leaf(NamedTuple):
             if self.is_boolean:
                 return x if isinstance(x, Operand) else self.kind(x)
             return element(x) if self.kind is np.float64 else x
-        array = np.fromiter(numbers, object, len(numbers)).reshape(self.shape)
+        dtype = float if _PLAIN.issuperset(map(type, numbers)) else object
+        array = np.fromiter(numbers, dtype, len(numbers)).reshape(self.shape)
         array = wrap_mask(array) if self.is_boolean else as_array(array, element)
         if self.labels and self.labels.is_mixed:
             refuse("a DataFrame's boolean columns would become numbers: pass them separately")

@@ -41,16 +41,8 @@ class Recording:
             result = calls.run(call, lambda: function(*args, **options))
             flat = Flat(result, "the function's result", (type(None), str), is_result=True)
             self.outputs, self.nest = flat.numbers(), flat.nest
-            if scalar_for and not (isinstance(self.nest, Leaf) and not self.nest.shape):
-                got = (
-                    f"shape {self.nest.shape}"
-                    if isinstance(self.nest, Leaf)
-                    else type(result).__name__
-                )
-                raise TypeError(
-                    f"{scalar_for} needs a function that returns one number, got {got}: "
-                    "sum the result, or use mg.jacobian"
-                )
+            if scalar_for:
+                _require_one_number(result, self.nest, scalar_for)
         except Exception as error:
             note_ragged(error, list(flats.values()))
             raise
@@ -67,7 +59,7 @@ class Recording:
         nodes = list(map(_fresh, numbers))
         self.inputs += nodes
         kind = np.float64 if issubclass(leaf.kind, np.generic) else float
-        return leaf._replace(kind=kind).build(nodes, adopted)
+        return Leaf(leaf.shape, kind, leaf.labels).build(nodes, adopted)
 
     def jacobian(self) -> list[list[Scalar]]:
         """A row per output and a column per input, by the mode that takes fewer sweeps."""
@@ -115,6 +107,15 @@ class Recording:
         if self.builds_graph:
             numbers = [x if isinstance(x, Value) else constant(x) for x in numbers]
         return leaf.build(numbers, adopted)
+
+
+def _require_one_number(result: object, nest: Nest, caller: str) -> None:
+    if not isinstance(nest, Leaf) or nest.shape:
+        got = f"shape {nest.shape}" if isinstance(nest, Leaf) else type(result).__name__
+        raise TypeError(
+            f"{caller} needs a function that returns one number, got {got}: "
+            "sum the result, or use mg.jacobian"
+        )
 
 
 def _fresh(number: Scalar) -> Value:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from micrograd_bp.arrays.nests import Leaf
+from micrograd_bp.arrays.nests import Leaf, Static
 from micrograd_bp.calculus.derivatives import Argnums
 from micrograd_bp.compiler import kernels, links
 from micrograd_bp.compiler.compiled import Arguments, Compiled
@@ -35,19 +35,26 @@ class Jit(Compiled):
         super().__init__(function, "jit", static_argnums, detach)
 
     def __call__(self, *args: Any, **options: Any) -> Any:
-        if options or self.static or scope.tracers:
+        if scope.tracers:
             return self.call(args, options)
-        signature: list[Any] = []  # numbers and arrays take a short way to the same key
+        signature: list[Any] = []  # the usual arguments take a short way to the same key
         data = b""
-        for arg in args:
-            if type(arg) is np.ndarray and arg.dtype is _FLOAT64:
+        for arg in (*args, *options.values()) if options else args:
+            kind = type(arg)
+            if self.static and len(signature) in self.static:
+                signature.append(Static(arg))
+            elif kind is np.ndarray and arg.dtype is _FLOAT64:
                 signature.append((arg.shape, np.float64, None))
                 data += arg.tobytes()
-            elif type(arg) in _NUMBERS and (type(arg) is not int or abs(arg) <= 2**53):
-                signature.append(_NUMBERS[type(arg)])
+            elif kind in _NUMBERS and (kind is not int or abs(arg) <= 2**53):
+                signature.append(_NUMBERS[kind])
                 data += _pack(arg)
+            elif kind is list and _NUMBERS.keys() >= set(map(type, arg)):
+                signature.append(((len(arg),), np.float64, None))
+                data += struct.pack(f"{len(arg)}d", *arg)
             else:
                 return self.call(args, options)
+        signature += options
         variant = self.variants.entries.get(tuple(signature))
         return variant[0](data) if variant and variant[1].holds() else self.call(args, options)
 

@@ -83,7 +83,7 @@ def can_catch(function: object, home: str) -> bool:
     """Whether the function, or user code that it can call, has an `except`."""
     todo, seen = [(function, 0)], set()
     for x, depth in todo:  # a function is seldom more than a few steps deep in data
-        if x is None or id(x) in seen or depth > _DEPTH:
+        if id(x) in seen or depth > _DEPTH:
             continue
         seen.add(id(x))
         if type(x) is not FunctionType or frames.is_library(x.__module__, home):
@@ -92,7 +92,11 @@ def can_catch(function: object, home: str) -> bool:
         if (code := bytecode.summary(x.__code__)).has_except:
             return True
         parts = [*map(x.__globals__.get, code.globals), x.__defaults__, x.__kwdefaults__]
-        todo += [(part, 0) for part in (*parts, *gc.get_referents(*x.__closure__ or ()))]
+        todo += [
+            (part, 0)
+            for part in (*parts, *gc.get_referents(*x.__closure__ or ()))
+            if part is not None
+        ]
     return False
 
 
@@ -106,7 +110,7 @@ def _parts(x: Any, home: str) -> list[Any]:
         parts += x.__bases__ if isinstance(x, type) else [type(x)]
     else:
         parts = [frames.wrapped(x)]
-    return [part for part in parts if type(part) is not float]
+    return [part for part in parts if part is not None and type(part) is not float]
 
 
 def _module_of(x: object) -> object:

@@ -70,6 +70,8 @@ class Op:
                 break
         else:
             return self.evaluate(operands)
+        if len(operands) == 1 and isinstance(operand, Operand):
+            return operand.apply(self, operands)
         leader = None
         for operand in operands:
             if isinstance(operand, Operand):

@@ -30,7 +30,7 @@ def trace_purely(
     `trace` is told whether the function has an `except`. For a caller that can run eagerly
     instead, any error in the user's code is a TraceError: plain numbers may not raise it.
     """
-    trial = _Trial(trace, Snapshot(roots))
+    trial = _Trial(trace, scope.without_collector(partial(Snapshot, roots)))
     try:
         return scope.without_collector(trial.settle)
     except BaseException as error:
@@ -48,7 +48,7 @@ class _Trial(Generic[Result]):
     def settle(self) -> tuple[Result, Snapshot]:
         """What changes in the first run and not in the second is a cache."""
         before = self.before
-        first, _ = self.run(before)
+        first, _ = self.run(before, is_watched=False)
         cached = before.change()
         if not (cached or before.reaches_out):
             return first, before
@@ -56,7 +56,7 @@ class _Trial(Generic[Result]):
         for name, x in after.values() if cached else ():
             if isinstance(getattr(x, "_number", x), Traced):
                 self.blame(f"keeps a traced number in `{name}`")
-        second, reads = self.run(after)
+        second, reads = self.run(after, is_watched=after.reaches_out)
         for what, line in reads:
             _refuse(what, line)
         for place in self.own_changes(after.places):
@@ -67,13 +67,13 @@ class _Trial(Generic[Result]):
             _refuse("computes something else each time it runs")
         return second, after
 
-    def run(self, snapshot: Snapshot) -> tuple[Result, list[tuple[str, str]]]:
+    def run(self, snapshot: Snapshot, is_watched: bool) -> tuple[Result, list[tuple[str, str]]]:
         for name in snapshot.named_iterators():  # which could not be put back
             _refuse(f"can advance the iterator `{name}`")
         if snapshot.words & {"now", "today"} and snapshot.words & _COMPILED_CLOCKS:
             _refuse("reads the clock")
         work = partial(self.trace, snapshot.can_catch)
-        outcome = watching(work) if snapshot.reaches_out else (work(), [])
+        outcome = watching(work) if is_watched else (work(), [])
         for generator in self.own_changes(snapshot.generators):
             self.blame(f"draws random numbers from `{generator.change()}`")
         return outcome

@@ -60,7 +60,7 @@ _CONSTRUCTING = {"type", "__class__", "replace", "classmethod", "__init__"}
 # These only compute: they read no clock, file or entropy unless one of `_DOORS` is named.
 _CLOSED = {frames.OURS, "numpy", "math", "builtins", "operator", "_operator", "functools"}
 _CLOSED |= {"_functools", "itertools", "collections", "types", "typing", "dataclasses", "abc"}
-_DOORS = {"random", "input", "load", "loadtxt", "genfromtxt", "fromfile", "now", "today"}
+_DOORS = {"random", "input", "load", "loadtxt", "genfromtxt", "fromfile", "now", "today", "to_csv"}
 
 
 class Snapshot(Record):
@@ -77,6 +77,7 @@ class Snapshot(Record):
         self._iterators: list[str] = []
         self.words: set[str] = set()
         self.libraries: set[str] = set()
+        self._callable_libraries: set[str] = set()
         self.can_catch = False
         self._holders: list[tuple[str, Iterable[Any]]] = []  # of Values and traced numbers
         self._namespaces: list[Callable[[], None]] = []
@@ -96,7 +97,8 @@ class Snapshot(Record):
 
     @property
     def reaches_out(self) -> bool:
-        return bool(self.libraries - _CLOSED or self.words & _DOORS or self.generators)
+        """Whether it can call anything that might read a clock, a file or entropy."""
+        return bool(self._callable_libraries - _CLOSED or self.words & _DOORS or self.generators)
 
     def values(self) -> Iterator[tuple[str, Any]]:
         """The Values and traced numbers that were found, each with the name of its holder."""
@@ -110,10 +112,12 @@ class Snapshot(Record):
     def _follow(self, parts: Mapping[str, object]) -> None:
         self._todo += [(n, x) for n, x in parts.items() if id(x) not in self.objects]
 
-    def _is_library(self, module_name: object) -> bool:
+    def _is_library(self, module_name: object, is_callable: bool = True) -> bool:
         if frames.package_of(module_name) in self.homes or not frames.is_library(module_name):
             return False
         self.libraries.add(frames.package_of(module_name))
+        if is_callable:
+            self._callable_libraries.add(frames.package_of(module_name))
         return True
 
     def _visit(self, name: str, x: Any) -> None:
@@ -146,7 +150,7 @@ class Snapshot(Record):
         elif isinstance(x, ContextVar | weakref.ref):
             self._follow({name: self.reference(name, x)})
         elif self.generator(name, x) or self.table(name, x):
-            self._is_library(type(x).__module__)
+            self._is_library(type(x).__module__, is_callable=not is_pandas(x))
             if is_pandas(x):
                 self._follow({f"{name}.attrs": x.attrs})
                 has_objects = np.dtype(object) in np.ravel(x.dtypes).tolist()
@@ -228,7 +232,7 @@ class Snapshot(Record):
 
     def _module(self, module: ModuleType) -> None:
         name, attributes = module.__name__, vars(module)
-        if not self._is_library(name):
+        if not self._is_library(name, is_callable=False):
             return self._namespace(name, attributes, self._is_in_use)
 
         def look() -> None:
