@@ -1,22 +1,20 @@
 """Where NumPy hands over a call that involves Values, and where it is passed on or refused."""
 
 import inspect
-import numbers
 import sys
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
 from micrograd_bp.arrays import functions, labelled, statistics, ufuncs
-from micrograd_bp.arrays.conversion import MASKS, holds_operands, plain, require_ordinary
-from micrograd_bp.arrays.labelled import Labelled, has_labels
+from micrograd_bp.arrays.conversion import holds_operands, plain, require_ordinary
+from micrograd_bp.arrays.labelled import has_labels
 from micrograd_bp.arrays.value_array import (
     MaskArray,
     ValueArray,
     each,
-    elementwise,
     is_condition,
     is_traced_mask,
     known_numbers,
@@ -26,9 +24,9 @@ from micrograd_bp.arrays.value_array import (
     wrap_mask,
 )
 from micrograd_bp.engine import frames, handlers, scope
-from micrograd_bp.engine.op import Op, Operand, is_nan
-from micrograd_bp.engine.refusals import refuse, refuse_nan_in_pandas
-from micrograd_bp.engine.value import Value, data_of
+from micrograd_bp.engine.op import Operand
+from micrograd_bp.engine.refusals import refuse
+from micrograd_bp.engine.value import Value
 
 _MODULES = (
     "numpy",
@@ -40,8 +38,6 @@ _MODULES = (
 _EXACT = ("square", "power", "conjugate", "sqrt", "cbrt", "fabs")  # they keep 0 and 1 as they are
 _NOT_ON_MASKS = ("trapezoid", "may_share_memory", "shares_memory")
 _USUAL = frozenset([Value, ValueArray, np.ndarray, float, int, np.float64])
-# Methods that NumPy would run on the bare objects
-_METHODS = "argmax argmin argpartition argsort dot mean nonzero round searchsorted std var"
 
 
 def array_ufunc(_: object, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
@@ -247,57 +243,3 @@ def _create(function: Any, args: Any, options: Any) -> Any:
     if has_values:
         array[...] = content
     return array
-
-
-def _in_place(function: Callable[..., Any]) -> Callable[..., None]:
-    def method(self: ValueArray, *args: Any, **options: Any) -> None:
-        self[...] = function(self, *args, **options)
-
-    return method
-
-
-def _as_method(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda self, *args, **options: function(self, *args, **options)
-
-
-def _refuse_masking(_: object) -> NoReturn:
-    """`np.ma` hands nothing over, but it asks each operand for its mask."""
-    if sys._getframe(1).f_globals.get("__name__", "").startswith("numpy.ma"):
-        refuse(MASKS)
-    raise AttributeError("_mask")
-
-
-def _refuse_hidden_nans(array: ValueArray) -> NoReturn:
-    """pandas asks each thing for its `_typ`. A trace knows only of a NaN that it has met."""
-    if tracer := scope.tracer():
-        has_nan = tracer.has_met_nan()
-    else:
-        has_nan = any(is_nan(data_of(x)) for x in plain(array).flat if isinstance(x, Value))
-    if has_nan:
-        refuse_nan_in_pandas()
-    raise AttributeError("_typ")
-
-
-def take_over(kind: Any) -> None:
-    """Have NumPy and pandas leave every call that involves this type to us."""
-    kind.__array_ufunc__, kind.__array_function__ = array_ufunc, array_function
-    kind.__array_priority__ = kind.__pandas_priority__ = 5000
-    kind._mask = property(_refuse_masking)
-
-
-def teach_numpy_about_values() -> None:
-    for kind in (Value, ValueArray, Labelled):
-        take_over(kind)
-    ValueArray._typ = property(_refuse_hidden_nans)  # type: ignore[attr-defined]
-    Op.over_arrays = elementwise
-    numbers.Number.register(Value)  # for np.isscalar
-    for name in _METHODS.split():
-        setattr(ValueArray, name, _as_method(getattr(np, name)))
-    for name in ("sort", "partition"):
-        setattr(ValueArray, name, _in_place(getattr(np, name)))
-    # On a plain array of objects, `np.arctan` looks for a method of that name, and so on.
-    for name in ufuncs.NUMBERS:
-        if getattr(getattr(np, name, None), "nin", 0) == 1 and not hasattr(Value, name):
-            setattr(Value, name, _as_method(getattr(np, name)))
-    for name, part in {"real": property(lambda self: self), "imag": 0.0}.items():
-        setattr(Value, name, part)

@@ -25,7 +25,7 @@ _REMEDY = "take .to_numpy() first"
 
 
 class Labelled(NDArrayOperatorsMixin):
-    """`dispatch` adds the NumPy protocols. Any attribute that is not here is refused."""
+    """`protocols` adds what NumPy looks for. Any attribute that is not here is refused."""
 
     __array_ufunc__: Any
 

@@ -14,7 +14,7 @@ from micrograd_bp.engine.value import Value, data_of
 
 
 class ValueArray(np.ndarray[Any, np.dtype[Any]]):
-    """Values, traced numbers and floats. `dispatch` routes NumPy's functions and methods."""
+    """Values, traced numbers and floats. `protocols` routes NumPy's functions and methods."""
 
     def __setitem__(self, key: Any, numbers: Any) -> None:
         super().__setitem__(key, each(self.element, numbers)[()])

@@ -2,6 +2,7 @@
 
 import hashlib
 import marshal
+import threading
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -31,6 +32,13 @@ from micrograd_bp.engine import scope
 from micrograd_bp.engine.value import CONSTANT, INPUT, data_of
 
 MAX_VARIANTS = 128  # kept for each function; the oldest makes room
+
+
+class _PerThread(threading.local):
+    is_in_python = False  # of a compiled function that was given Values
+
+
+_this_thread = _PerThread()
 
 
 class Arguments:
@@ -97,6 +105,10 @@ class Compiled(Transform):
                 )
         return static + [0] * is_method
 
+    def is_inner(self) -> bool:
+        """Whether an enclosing compiled function decides what is detached."""
+        return scope.tracer() is not None or (self.detach and _this_thread.is_in_python)
+
     def python(self, arguments: Arguments, rows: Mapping[int, Any] = {}) -> Any:
         """The function's own body, given lists as arrays just as the trace is."""
         epoch, copied = scope.new_epoch(), dict(rows)
@@ -104,8 +116,13 @@ class Compiled(Transform):
             if flat.has_lists and i not in rows:
                 copied[i] = unflatten(flat.nest, flat.numbers())
         args = [copied.get(i, arg) for i, arg in enumerate(arguments.given)]
-        result = arguments.call(self.function, args, copied)
-        if not self.detach or scope.tracer():  # the outermost compiled function decides
+        was_in_python, is_inner = _this_thread.is_in_python, self.is_inner()
+        try:
+            _this_thread.is_in_python = True
+            result = arguments.call(self.function, args, copied)
+        finally:
+            _this_thread.is_in_python = was_in_python
+        if is_inner or not self.detach:
             return result
         return links.detached(
             result, epoch, [x for flat in arguments.flats.values() for x in flat.numbers()]

@@ -12,7 +12,6 @@ from micrograd_bp.calculus.derivatives import Argnums
 from micrograd_bp.compiler import kernels, links
 from micrograd_bp.compiler.compiled import Arguments, Compiled
 from micrograd_bp.compiler.surroundings import Snapshot
-from micrograd_bp.engine import scope
 
 
 class Rows:
@@ -72,7 +71,7 @@ class Vmap(Compiled):
             )
         arguments = Arguments(args, options, self.static_positions(args))
         rows = Rows(arguments, {i: axis for i, axis in enumerate(axes) if axis is not None})
-        if arguments.has_values or (scope.tracers and scope.tracer()):
+        if arguments.has_values or self.is_inner():
             return self.row_by_row(arguments, rows)
         signature = *rows.nests, *arguments.keywords, *rows.mapped
         call = self.variants.get(signature, partial(self.compile, arguments, rows))

@@ -35,7 +35,7 @@ class Jit(Compiled):
         super().__init__(function, "jit", static_argnums, detach)
 
     def __call__(self, *args: Any, **options: Any) -> Any:
-        if scope.tracers:
+        if scope.tracers or (self.detach and self.is_inner()):
             return self.call(args, options)
         signature: list[Any] = []  # the usual arguments take a short way to the same key
         data = b""
@@ -60,7 +60,7 @@ class Jit(Compiled):
 
     def call(self, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
         arguments = Arguments(args, options, self.static_positions(args))
-        if arguments.has_values or (scope.tracers and scope.tracer()):
+        if arguments.has_values or self.is_inner():
             return self.python(arguments)
         signature = *arguments.nests, *arguments.keywords
         data = b"".join([a.tobytes() for flat in arguments.flats.values() for a in flat.arrays])

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from micrograd_bp.arrays import dispatch
+from micrograd_bp.arrays import protocols
 from micrograd_bp.arrays.value_array import is_condition
 from micrograd_bp.compiler.ir import Instruction, Program
 from micrograd_bp.engine import Op, frames, handlers, ops, scope
@@ -218,7 +218,7 @@ class Symbol(Traced):
         return emit(op.name, *operands)
 
 
-dispatch.take_over(Symbol)
+protocols.take_over(Symbol)
 
 
 def emit(op: str, *operands: Scalar) -> Symbol:

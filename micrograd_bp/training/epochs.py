@@ -21,56 +21,9 @@ def train(
     rng: "np.random.Generator | None",
     tol: float,
     held_out: tuple[Floats, Floats] | None,
-    progress: bool | None,
-) -> History:
-    start = trainer.snapshot()
-    with _progress(progress, epochs) as report:
-        history = _epochs(job, trainer, epochs, rng, tol, held_out, report)
-    _require_no_blow_up(job, trainer, history, start)
-    return history
-
-
-def _require_no_blow_up(job: Job, trainer: Trainer, history: History, start: Any) -> None:
-    """A loss that has soared, and has not come back, has diverged too."""
-    size = _mean_square(job.T) or 1.0  # a start that is nearly perfect is no measure
-    if max(history.loss, default=0) <= SOARED * size:
-        return
-    end = trainer.snapshot()
-    try:
-        trainer.restore(start)
-        first = trainer.evaluate(job.X, job.T)
-    finally:
-        trainer.restore(end)
-    size = max(size, abs(first))
-    if max(history.loss) > SOARED * size and history.loss[-1] > STILL_HIGH * size:
-        epoch = next(i for i, loss in enumerate(history.loss, 1) if loss > SOARED * size)
-        _diverged(history, epoch, f"the loss went from {first:.3g} to {max(history.loss):.3g}")
-
-
-def _mean_square(T: Floats) -> float:
-    return float(np.vdot(T, T)) / len(T)
-
-
-def _diverged(history: History, epoch: int, sign: str) -> NoReturn:
-    error: Any = FloatingPointError(
-        f"training diverged in epoch {epoch}: {sign}. The model keeps its last finite weights, "
-        "and this error's .history has the losses; try a lower learning rate (lr), and "
-        "standardise the inputs"
-    )
-    error.history = history
-    raise error
-
-
-def _epochs(
-    job: Job,
-    trainer: Trainer,
-    epochs: int,
-    rng: "np.random.Generator | None",
-    tol: float,
-    held_out: tuple[Floats, Floats] | None,
     report: Callable[[float, float], None],
 ) -> History:
-    n, history = len(job.X), History()
+    n, history, start = len(job.X), History(), trainer.snapshot()
     starts = np.arange(0, n, job.batch_size)
     steps = len(starts)
 
@@ -106,11 +59,43 @@ def _epochs(
             break
         if len(means) < count:
             _diverged(history, len(history.loss) + 1, "the loss or a weight is no longer finite")
+    _require_no_blow_up(job, trainer, history, start)
     return history
 
 
+def _require_no_blow_up(job: Job, trainer: Trainer, history: History, start: Any) -> None:
+    """A loss that has soared, and has not come back, has diverged too."""
+    size = _mean_square(job.T) or 1.0  # a start that is nearly perfect is no measure
+    if max(history.loss, default=0) <= SOARED * size:
+        return
+    end = trainer.snapshot()
+    try:
+        trainer.restore(start)
+        first = trainer.evaluate(job.X, job.T)
+    finally:
+        trainer.restore(end)
+    size = max(size, abs(first))
+    if max(history.loss) > SOARED * size and history.loss[-1] > STILL_HIGH * size:
+        epoch = next(i for i, loss in enumerate(history.loss, 1) if loss > SOARED * size)
+        _diverged(history, epoch, f"the loss went from {first:.3g} to {max(history.loss):.3g}")
+
+
+def _mean_square(T: Floats) -> float:
+    return float(np.einsum("ij,ij->", T, T)) / len(T)  # BLAS would leave its threads spinning
+
+
+def _diverged(history: History, epoch: int, sign: str) -> NoReturn:
+    error: Any = FloatingPointError(
+        f"training diverged in epoch {epoch}: {sign}. The model keeps its last finite weights, "
+        "and this error's .history has the losses; try a lower learning rate (lr), and "
+        "standardise the inputs"
+    )
+    error.history = history
+    raise error
+
+
 @contextmanager
-def _progress(wanted: bool | None, epochs: int) -> Iterator[Callable[[float, float], None]]:
+def progress_bar(wanted: bool | None, epochs: int) -> Iterator[Callable[[float, float], None]]:
     """Yield a function to call with the epochs done so far and the latest loss."""
     if not (sys.stderr.isatty() or "ipykernel" in sys.modules if wanted is None else wanted):
         yield lambda done, loss: None

@@ -37,7 +37,7 @@ class Centring:
 
     def to_centred(self, numbers: Floats, sign: int = 1) -> Floats:
         units = self._units(numbers := numbers.copy())
-        units[:, -1] += sign * (units[:, :-1] @ self.centre)
+        units[:, -1] += sign * (units[:, :-1] * self.centre).sum(axis=1)
         return numbers
 
     def to_raw(self, numbers: Floats) -> Floats:

@@ -13,7 +13,7 @@ from micrograd_bp.nn.memory import Names, column_names, names_after
 from micrograd_bp.nn.network import Seed
 from micrograd_bp.nn.sample import samples_for
 from micrograd_bp.training.eager import EagerTrainer
-from micrograd_bp.training.epochs import train
+from micrograd_bp.training.epochs import progress_bar, train
 from micrograd_bp.training.history import History
 from micrograd_bp.training.job import Job, Trainer
 from micrograd_bp.training.request import output_kinds, require_reachable
@@ -71,7 +71,8 @@ def fit(
             scaling.start()
         trainer = _trainer(job, compile)
         try:
-            return train(job, trainer, epochs, rng, tol, held_out, progress)
+            with progress_bar(progress, epochs) as report:
+                return train(job, trainer, epochs, rng, tol, held_out, report)
         finally:
             trainer.finish()
     finally:

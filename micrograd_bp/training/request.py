@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+
 from micrograd_bp import nn
 from micrograd_bp.engine import Value, calls, scope
 from micrograd_bp.engine.op import Floats
@@ -35,7 +37,7 @@ def output_kinds(model: nn.Module, x: Floats) -> list[object]:
             known = {id(value) for _, value in before.values()} if before.change() else None
             if known is None or known.issuperset(map(id, model.parameters())):
                 before.restore()
-        return [getattr(getattr(unaliased(x), "op", None), "name", "") for x in outputs], before
+        return [getattr(getattr(unaliased(y), "op", None), "name", "") for y in outputs], before
 
     return variants_of(model).get((id(model), len(x)), look, warns=False)
 
@@ -83,7 +85,12 @@ def require_reachable(T: Floats, kinds: Sequence[object], loss: Loss) -> None:
     if loss not in LOSSES.values():
         return
     loss([0.5] * len(kinds), [0.5] * T.shape[1])  # the loss itself knows what it refuses
-    lowest, highest, is_entropy = T.min(axis=0), T.max(axis=0), loss is not nn.squared_error
+    axis = 0 if len(set(kinds)) > 1 else None  # over all of T is much quicker
+    lowest, highest, is_entropy = (
+        np.ravel(T.min(axis)),
+        np.ravel(T.max(axis)),
+        loss is not nn.squared_error,
+    )
     for kind, low, high in zip(kinds, lowest, highest):
         floor, ceiling = (0, 1) if is_entropy else _RANGES.get(str(kind), (-math.inf, math.inf))
         slack = 0 if is_entropy else _ROUNDING
@@ -94,7 +101,11 @@ def require_reachable(T: Floats, kinds: Sequence[object], loss: Loss) -> None:
                 f"[{floor}, {ceiling}]: for other numbers use output='linear' and squared_error, "
                 "and number classes from 0 with np.unique(labels, return_inverse=True)"
             )
-    if "softmax" in kinds and highest.max() == 1 and ((T == 1).sum(axis=1) > 1).any():
+    if (
+        "softmax" in kinds
+        and highest.max() == 1
+        and np.einsum("ij->i", T == 1, dtype=int).max() > 1
+    ):
         raise ValueError(
             "a row of T has several classes, but a softmax's outputs add up to 1: "
             "use output='sigmoid'"

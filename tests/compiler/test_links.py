@@ -82,6 +82,7 @@ def test_detach_gives_plain_numbers_and_the_outermost_decides():
     assert type(mg.grad(detached)(1.0)) is float and mg.grad(detached)(1.0) == -4
     for attached in (mg.jit(detached)(1.0), mg.vmap(detached)([1.0])[0]):
         assert type(attached) is Value
+    assert type(mg.jit(lambda _: detached(1.0))(Value(0.0))) is Value
     x = Value(1.0)
     detached(x).backward()
     assert (x.grad, w.grad) == (-4, 0)

@@ -138,6 +138,20 @@ def test_closures_static_arguments_and_the_environment(monkeypatch):
     assert f(1.0, settings) == 30
 
 
+def test_a_module_that_the_function_imports(tmp_path, monkeypatch):
+    def f(x):
+        import late_settings
+
+        return late_settings.k * x
+
+    (tmp_path / "late_settings.py").write_text("k = 2")
+    monkeypatch.syspath_prepend(tmp_path)
+    compiled = mg.jit(f)
+    assert compiled(1.0) == 2
+    sys.modules["late_settings"].k = 3
+    assert compiled(1.0) == 3
+
+
 def test_what_the_function_cannot_read_costs_no_trace(capsys):
     @dataclasses.dataclass
     class Trainer:
@@ -265,6 +279,7 @@ OUTSIDE = [
     lambda: np.random.RandomState(0).rand() + np.random.SeedSequence().entropy,
     lambda: np.random.seed(0) or np.random.rand(),
     lambda: random.Random().random(),
+    lambda: [np.random.RandomState(0), random.Random()][1].random(),
     lambda: random.SystemRandom().random(),
     lambda: random.choice([1, 1]),
     lambda: secrets.randbelow(2),

@@ -1,6 +1,7 @@
 """Compiled training against the eager engine."""
 
 import copy
+import operator
 import os
 import random
 import signal
@@ -328,6 +329,10 @@ def test_state_in_a_module_is_neither_baked_in_nor_spoilt(agree):
     ("direction", "falls_back"),
     [
         (lambda self, g: np.sign(g), False),
+        (lambda self, g: np.where(~(g > 0.1), np.clip(g, -0.1, 1), mg.tanh(g)), False),
+        (lambda self, g: operator.imul(g.copy(), np.ones_like(g)) + g, False),
+        (lambda self, g: g / np.size(g), True),
+        (lambda self, g: g * np.arange(len(self.params)), True),
         (lambda self, g: g / np.linalg.norm(g), True),
         (lambda self, g: g / (1 + self.steps), True),
         (lambda self, g: setattr(self, "v", 0.5 * getattr(self, "v", 0) + g) or self.v, True),

@@ -9,8 +9,6 @@ from itertools import takewhile
 from types import FrameType
 from typing import Any
 
-import numpy as np
-
 from micrograd_bp.engine import frames, scope
 from micrograd_bp.engine.refusals import users_line
 from micrograd_bp.engine.scope import Result
@@ -34,9 +32,7 @@ def watching(work: Callable[[], Result]) -> tuple[Result, list[tuple[str, str]]]
         if event == "c_call" and function.__name__ in _NAMES and (what := _read(frame, function)):
             inside = takewhile(lambda each: each.f_code is not watching.__code__, frames.stack())
             if _REPORTERS.isdisjoint(map(frames.package_running, inside)):
-                reads.append(
-                    (what, users_line(), _being_seeded(reads) if "entropy" in what else None)
-                )
+                reads.append((what, users_line(), _being_seeded() if "entropy" in what else None))
 
     try:
         sys.setprofile(on_event)
@@ -64,9 +60,8 @@ def _read(frame: FrameType, function: Any) -> str:
     return "reads the clock" if is_clock and is_users and name not in _FILES else ""
 
 
-def _being_seeded(reads: list[tuple[str, str, Any]]) -> Any:
-    """The newest NumPy generator, if it has no seed yet. The collector is paused: it is young."""
+def _being_seeded() -> Any:
+    """A RandomState's generator that has no state yet. The collector is paused, so it is young."""
     young = (x for x in reversed(gc.get_objects(0)) if type(x).__name__ == "MT19937")
     bits = next(young, None)
-    is_new = isinstance(bits, np.random.MT19937) and all(bits is not x for *_, x in reads)
-    return bits if is_new and bits.seed_seq is None else None  # type: ignore[union-attr]
+    return None if bits is None or bits.state["state"]["key"].any() else bits

@@ -74,10 +74,11 @@ class Record:
         self._tests: list[tuple[str, tuple[Any, ...]]] = []  # expressions, and their objects
         self._bulk: list[Any] = []  # too many for an expression each
         self._dicts: list[Any] = []
+        self._long_lists: list[list[Any]] = []
 
     def seal(self) -> None:
-        if self._bulk:
-            read = partial(_in_bulk, self._bulk, self._dicts)
+        if self._bulk or self._long_lists:
+            read = partial(_in_bulk, self._bulk, self._dicts, self._long_lists)
             self._kept = read()  # alive, so that no address is used again
             self._test("{}({}()) == {}", identities, read, identities(self._kept))
 
@@ -168,6 +169,8 @@ class Record:
         self.places.append(Place(change, restore))
         if not seen:
             return self._test("not {}", container)
+        if type(container) is list and len(seen) > 32:
+            return self._long_lists.append(container)
         self._bulk += container, _END
         if is_dict:
             self._dicts.append(container)
@@ -199,11 +202,13 @@ class Record:
                 np.frombuffer(seen, dtype).reshape(view.shape) if objects is None else objects
             )
 
-        def is_same() -> bool:  # a bytearray compares itself with a contiguous array in place
-            now = view if view.flags.c_contiguous else view.tobytes()
-            return x.shape == shape and x.dtype == dtype and seen.__eq__(now)
-
-        self.state(name, is_same, restore)
+        # A bytearray compares itself with a contiguous array in place.
+        test = "{0}.shape == {1} and {0}.dtype == {2} and {3}({4}"
+        test += ")" if view.flags.c_contiguous else ".tobytes())"
+        self._test(test, x, shape, dtype, seen.__eq__, view)
+        self._add(
+            name, lambda: (x.shape, x.dtype) == (shape, dtype) and seen == view.tobytes(), restore
+        )
 
     def table(self, name: str, x: Any) -> bool:
         """Record numbers that a library keeps out of sight, if `x` has such."""
@@ -271,8 +276,11 @@ def _pickled_state(x: Any) -> Any:
     return x.__reduce__()[2]
 
 
-def _in_bulk(objects: list[Any], dicts: list[Any]) -> list[Any]:
+def _in_bulk(objects: list[Any], dicts: list[Any], long_lists: list[Any]) -> list[Any]:
     """All that the objects refer to. The collector leaves out keys that are text."""
     found = gc.get_referents(*objects)
     found += chain.from_iterable(dicts)
+    for items in long_lists:
+        found += items
+        found += _END
     return found
