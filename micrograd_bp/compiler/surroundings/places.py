@@ -20,6 +20,7 @@ from micrograd_bp.arrays.nests import key_of
 
 ABSENT = object()
 _END = (ABSENT,)  # after a container, so that an item cannot move to the next one unseen
+_FEW = 24
 _WORD = ctypes.sizeof(ctypes.c_void_p)
 _HOLDS = """
 def holds():
@@ -72,15 +73,26 @@ class Record:
         self.places: list[Place] = []
         self.generators: list[Place] = []  # a draw is refused, so their states are never stale
         self._tests: list[tuple[str, tuple[Any, ...]]] = []  # expressions, and their objects
-        self._bulk: list[Any] = []  # too many for an expression each
-        self._dicts: list[Any] = []
-        self._long_lists: list[list[Any]] = []
+        self._containers: list[Any] = []
+        self._instances: list[Any] = []
+        self._foreign: list[Any] = []
 
     def seal(self) -> None:
-        if self._bulk or self._long_lists:
-            read = partial(_in_bulk, self._bulk, self._dicts, self._long_lists)
-            self._kept = read()  # alive, so that no address is used again
-            self._test("{}({}()) == {}", identities, read, identities(self._kept))
+        """A few items get an expression each. Many are quicker to compare in bulk."""
+        containers = self._containers
+        is_plain = not self._foreign and all(type(x) in (list, dict) for x in containers)
+        if is_plain and sum(map(len, containers)) + len(self._instances) <= _FEW:
+            for x in self._instances:
+                self._test("type({0}) is {1} and {0}.__dict__ is {2}", x, type(x), vars(x))
+            for x in containers:
+                self._test_each(x)
+            return
+        long = [x for x in containers if type(x) is list and len(x) > _FEW]
+        short = [x for x in containers if type(x) is not list or len(x) <= _FEW]
+        objects = [*self._foreign, *self._instances, *(each for x in short for each in (x, _END))]
+        read = partial(_in_bulk, objects, [x for x in short if isinstance(x, dict)], long)
+        self._kept = read()  # alive, so that no address is used again
+        self._test("{}({}()) == {}", identities, read, identities(self._kept))
 
     def change(self) -> str | None:
         return next(filter(None, (place.change() for place in self.places)), None)
@@ -167,19 +179,21 @@ class Record:
             (getattr(container, "update", None) or container.extend)(items)
 
         self.places.append(Place(change, restore))
-        if not seen:
-            return self._test("not {}", container)
-        if type(container) is list and len(seen) > 32:
-            return self._long_lists.append(container)
-        self._bulk += container, _END
-        if is_dict:
-            self._dicts.append(container)
+        self._containers.append(container) if seen else self._test("not {}", container)
+
+    def _test_each(self, container: Any) -> None:
+        is_dict = type(container) is dict
+        self._test("len({}) == {}", container, len(container))
+        for i, key in enumerate(container if is_dict else range(len(container))):
+            self._test("{}[{}] is {}", container, key, container[key])
+            if is_dict:
+                self._test("[*{}][{}] is {}", container, i, key)
 
     def instance(self, name: str, x: object, attributes: dict[str, Any]) -> None:
         """An object with all its attributes."""
         kind = type(x)
         self._add(name, lambda: type(x) is kind and x.__dict__ is attributes, lambda: None)
-        self._bulk += [x] * (not _is_cache(x))
+        self._instances += [x] * (not _is_cache(x))
         self.container(name, attributes, ".{}")
 
     def foreign(self, name: str, x: object) -> Sequence[object]:
@@ -189,7 +203,7 @@ class Record:
         if _is_cache(x):  # what other callers add to a cache changes nothing
             self._test("{}.issubset(map(id, {}({})))", set(map(id, seen)), gc.get_referents, x)
         else:
-            self._bulk.append(x)
+            self._foreign.append(x)
         return seen
 
     def ndarray(self, name: str, x: Any) -> None:
