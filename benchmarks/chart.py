@@ -19,11 +19,13 @@ for y, ((_, ratio), label) in enumerate(zip(rows, axes.get_yticklabels())):
         label.set_fontweight("bold")
     else:
         axes.barh(y, ratio - 1, left=1, color="#0072B2" if ratio >= 1 else "#D55E00")
+        axes.annotate(f"{ratio}×", (max(ratio, 1), y), (3, -3), textcoords="offset points", size=8)
 axes.axvline(1, color="black", linewidth=0.8)
 axes.axvline(2, color="grey", linewidth=0.8, linestyle="--")
 axes.set(xscale="log", ylim=(len(rows), -1), xlabel="times as fast as the fastest peer")
-ticks = [0.25, 0.5, 1, 2, 4, 8, 16, 32, 64]
+ticks = [0.25, 0.5, 1, 2, 4, 8, 16]
 axes.set_xticks(ticks, map(str, ticks))
+axes.set_xlim(0.25, 16)
 axes.tick_params(which="both", length=0)
 axes.spines[["top", "right", "left"]].set_visible(False)
 axes.figure.savefig(docs / "img/performance.png", dpi=110)

@@ -73,7 +73,9 @@ def bytes_a_node(model):
     return size / len(nodes)
 
 
-header("Workload", "micrograd_bp", "Peers", "Ratio", "To micrograd", "One call: to each")
+header(
+    "Workload", "micrograd_bp", "Peers", "Ratio", "To micrograd", "One call: to slim, to micrograd"
+)
 workloads = {
     "The expression in micrograd's README": {
         name: partial(expression, type(model.parameters()[0])) for name, model in MODELS.items()

@@ -30,7 +30,7 @@ class Recording:
         scalar_for: str = "",
     ) -> None:
         args, call = list(args), scope.Call(function)
-        start, call.can_catch = call.epoch, handlers.can_catch(function, call.home)
+        start, call.needs_watch = call.epoch, handlers.needs_watch(function, call.home)
         self.inputs: list[Value] = call.arguments
         self.places: dict[int, tuple[int, Nest]] = {}  # of each chosen argument in `inputs`
         flats = {i: Flat(args[i], f"argument {i}") for i in chosen}

@@ -142,9 +142,9 @@ class Compiled(Transform):
         return trace_purely(partial(self._trace, arguments, nests, has_buffers), roots)
 
     def _trace(
-        self, arguments: Arguments, nests: Sequence[Nest], has_buffers: bool, can_catch: bool
+        self, arguments: Arguments, nests: Sequence[Nest], has_buffers: bool, needs_watch: bool
     ) -> kernels.Traced:
-        trace, sizes = Trace(self.function, can_catch), list[int]()
+        trace, sizes = Trace(self.function, needs_watch), list[int]()
         # Nothing outside can differentiate a derivative's arguments, so it need build no graph.
         role = CONSTANT if isinstance(self.function, Derivative) else INPUT
 

@@ -84,7 +84,7 @@ def _operator(name: str, reflected: bool = False) -> Callable[["Symbol", Any], A
         else:
             return by_numpy(name, self, other, reflected)
         operands = (other, self) if reflected else (self, other)
-        if name == "divide" and getattr(scope.this_thread.call, "can_catch", False):
+        if name == "divide" and getattr(scope.this_thread.call, "needs_watch", False):
             handlers.honour(name, operands, as_numpy)
         result = self.builder.emit(name, operands)
         result._is_numpy, result.is_condition = as_numpy, is_comparison
@@ -165,7 +165,7 @@ class Symbol(Traced):
 
     def _raised(self, base: Scalar, exponent: Scalar) -> Scalar:
         as_numpy = is_numpy(base) or is_numpy(exponent)
-        if getattr(scope.this_thread.call, "can_catch", False):
+        if getattr(scope.this_thread.call, "needs_watch", False):
             handlers.honour("pow", (base, exponent), as_numpy)
         result = ops.power(base, exponent)
         return result.retyped(as_numpy) if type(result) is Symbol else result

@@ -33,11 +33,11 @@ copying.register(TracedValue)
 class Trace(Builder):
     """Every Value made before the trace is a parameter, which compiled code reads at each call."""
 
-    def __init__(self, function: object, can_catch: bool) -> None:
+    def __init__(self, function: object, needs_watch: bool) -> None:
         super().__init__()
         self.parameters: dict[Value, Symbol] = {}
         self.call = scope.Call(function)
-        self.epoch, self.call.can_catch = self.call.epoch, can_catch
+        self.epoch, self.call.needs_watch = self.call.epoch, needs_watch
 
     def run(self, work: Callable[[], Result]) -> Result:
         """Trace what this thread does."""
@@ -56,7 +56,7 @@ class Trace(Builder):
     def start(self, op: Op, operands: Any, inputs: Any, is_numpy: bool | None) -> Any:
         """A node with its number, and its operands and inputs as the trace sees them."""
         inputs = self.read(operands, inputs)
-        if self.call.can_catch and is_numpy is not None:
+        if self.call.needs_watch and is_numpy is not None:
             handlers.honour(op.name, inputs, is_numpy)
         number = op(*inputs)
         node = object.__new__(TracedValue if type(number) is Symbol else Value)

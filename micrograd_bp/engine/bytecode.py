@@ -7,6 +7,7 @@ from types import CodeType
 from typing import Any, NamedTuple
 
 _GLOBAL = ("LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME")
+SILENT = "nan_to_num"  # which hands back an array of objects as it is
 _NO_OPS = ("NOP", "NOT_TAKEN", "EXTENDED_ARG")
 
 
@@ -16,7 +17,7 @@ class Summary(NamedTuple):
     globals: tuple[str, ...]
     imports: tuple[str, ...]
     words: frozenset[str]  # every other name, and each piece of text
-    has_except: bool
+    needs_watch: bool  # it has an `except`, or calls what fails on objects without an error
 
 
 @lru_cache(4096)
@@ -32,7 +33,8 @@ def summary(code: CodeType) -> Summary:
         tuple(dict.fromkeys([*names, *(name for each in inner for name in each.globals)])),
         (*imports, *(name for each in inner for name in each.imports)),
         frozenset(named).union(texts, *(each.words for each in inner)),
-        any(each.has_except for each in inner)
+        SILENT in (*names, *named)
+        or any(each.needs_watch for each in inner)
         or any(caught_at(code, entry.start) for entry in bytecode.exception_entries),
     )
 

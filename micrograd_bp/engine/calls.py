@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from micrograd_bp.engine import frames, scope
+from micrograd_bp.engine import bytecode, frames, scope
 from micrograd_bp.engine.op import Operand
-from micrograd_bp.engine.refusals import refuse, users_line
+from micrograd_bp.engine.refusals import UNSEEN_NAN, refuse, users_line
 from micrograd_bp.engine.scope import Call, Result
 
 # How Python, NumPy and SciPy say that they cannot work on Values
@@ -29,14 +29,14 @@ def run(call: Call, work: Callable[[], Result]) -> Result:
     try:
         scope.this_thread.call = call
         try:
-            if call.can_catch:
+            if call.needs_watch:
                 sys.settrace(_watcher(call, seen, debugger))
             result = work()
         except Exception as error:
             _judge(call, seen, error)
             raise
         finally:
-            if call.can_catch:
+            if call.needs_watch:
                 sys.settrace(debugger)
         _judge(call, seen, None)
         return result
@@ -49,6 +49,11 @@ def _watcher(call: Call, seen: list[Exception], debugger: Any) -> Any:
 
     def on_call(frame: FrameType, event: str, _: object) -> Any:
         if not frames.is_users(frame, call.home):
+            if (
+                frame.f_code.co_name == bytecode.SILENT
+                and np.asarray(frame.f_locals["x"]).dtype == object
+            ):
+                refuse(UNSEEN_NAN.format("numpy"))
             return None
         theirs = debugger and debugger(frame, event, None)
         sys.settrace(on_call)  # coverage's tracer puts itself back when it is called

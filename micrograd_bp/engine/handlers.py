@@ -52,7 +52,7 @@ def require_quiet_numpy() -> None:
     call = scope.this_thread.call
     if (
         call
-        and call.can_catch
+        and call.needs_watch
         and "raise" in np.geterr().values()
         and _is_awaited(FloatingPointError)
     ):
@@ -79,8 +79,8 @@ def _is_awaited(*errors: type) -> bool:
     return False
 
 
-def can_catch(function: object, home: str) -> bool:
-    """Whether the function, or user code that it can call, has an `except`."""
+def needs_watch(function: object, home: str) -> bool:
+    """Whether the function, or user code that it can call, must run under a trace function."""
     todo, seen = [(function, 0)], set()
     for x, depth in todo:  # a function is seldom more than a few steps deep in data
         if id(x) in seen or depth > _DEPTH:
@@ -89,7 +89,7 @@ def can_catch(function: object, home: str) -> bool:
         if type(x) is not FunctionType or frames.is_library(x.__module__, home):
             todo += [(part, 0 if callable(part) else depth + 1) for part in _parts(x, home)]
             continue
-        if (code := bytecode.summary(x.__code__)).has_except:
+        if (code := bytecode.summary(x.__code__)).needs_watch:
             return True
         parts = [*map(x.__globals__.get, code.globals), x.__defaults__, x.__kwdefaults__]
         todo += [

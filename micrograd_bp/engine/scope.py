@@ -35,7 +35,7 @@ class Call:
         self.home = frames.home_of(function)
         self.arguments: list[Any] = []
         self.refusals: list[TypeError] = []
-        self.can_catch = False  # whether the function has an `except`
+        self.needs_watch = False  # whether it could go wrong on Values without an error
 
     @cached_property
     def _argument_ids(self) -> set[int]:

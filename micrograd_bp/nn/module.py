@@ -84,7 +84,7 @@ class Module:
         def eagerly() -> Floats:
             inputs = require_finite(rows, "X").tolist() or [[0.0] * rows.shape[1]]
             call = scope.Call(self)
-            call.can_catch = handlers.can_catch(self, call.home)
+            call.needs_watch = handlers.needs_watch(self, call.home)
             outputs: Floats = as_array(calls.run(call, lambda: list(map(forward, inputs))))
             return outputs[: len(rows)]
 

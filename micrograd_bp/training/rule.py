@@ -25,8 +25,8 @@ def trace_rule(optimizer: Optimizer) -> tuple[tuple[Instruction, ...], tuple[int
             refuse(cause, is_compiling=True)
     size = 1 + len(optimizer.state)
 
-    def once(can_catch: bool) -> tuple[tuple[Instruction, ...], tuple[int, ...]]:
-        trace = _RuleTrace(optimizer, can_catch)
+    def once(needs_watch: bool) -> tuple[tuple[Instruction, ...], tuple[int, ...]]:
+        trace = _RuleTrace(optimizer, needs_watch)
 
         def work() -> Any:
             optimizer.lr  # noqa: B018  (as a property, it may depend on the step)

@@ -133,6 +133,9 @@ def test_order_statistics_at_ties_and_nans():
         assert math.isnan(mg.value_and_grad(f)([1, nan, 3])[0])
         with pytest.raises(TypeError, match="cannot see a NaN"):
             mg.grad(lambda x, f=f: f(np.asarray(x)))([1, nan, 3])
+    for transform in (mg.grad, mg.jit):
+        with pytest.raises(TypeError, match=r"cannot see a NaN.*test_meaning.py"):
+            transform(lambda x: np.nan_to_num(np.asarray(x)).sum())([1, nan])
 
 
 t = pd.Series([1.0, 2.0, 4.0], list("abc"))

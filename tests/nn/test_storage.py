@@ -4,12 +4,14 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import safetensors.numpy
 
 import micrograd_bp as mg
 from helpers import close, flat_weights, random_problem
 from micrograd_bp import Value, nn
+from micrograd_bp.nn.memory import scales_of, target_names
 
 VERSION_1 = Path(__file__).with_name("version1.safetensors")
 
@@ -21,6 +23,13 @@ def test_a_version_1_file_opens_whole():
     assert weights[0].tolist() == [[0.15, 0.25, -1], [0.2, 0.3, 2]]
     assert weights[1].tolist() == [[0.4, 0.5], [0.45, 0.55], [1, -1]]
     assert [b.tolist() for b in biases] == [[0.35, 0.35, 0], [0.6, -0.6]]
+
+
+def test_a_version_2_file_opens_whole():
+    model = nn.load(VERSION_1.with_name("version2.safetensors"))
+    assert model.to_weights()[0][0].tolist() == [[2], [-1]]
+    assert model.predict(pd.DataFrame({"宽": [1], "length": [10]})).tolist() == [[19.5]]
+    assert scales_of(model) == ([300, 0.5], 40) and target_names(model) == ("mass",)
 
 
 @pytest.mark.parametrize("has_biases", [True, False])
@@ -83,11 +92,13 @@ def architecture(**changes):
         (b"PK\x03\x04" * 20, "not a safetensors file"),
         (safetensors.numpy.save({"w": np.ones(1)}), "nn.save did not write it"),
         (rewritten(version="3"), "a newer micrograd_bp"),
+        (rewritten(version="2", columns='[["a"], null]', scales="null"), "column names"),
+        (rewritten(version="2", columns="[null, null]", scales="[[1, NaN], 1]"), "scales"),
         (rewritten(architecture="[" * 10_000), "damaged"),
         (rewritten(architecture=architecture(sizes=[10**12, 2])), "do not match"),
         (rewritten(architecture=architecture(activations=["gelu", "tanh"])), "gelu"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_bad_files(data, message, tmp_path):
     (tmp_path / "net").write_bytes(data)

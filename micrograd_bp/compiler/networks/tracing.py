@@ -52,8 +52,8 @@ class Matrix:
 
 
 class NetworkTrace(Trace):
-    def __init__(self, model: object, can_catch: bool) -> None:
-        super().__init__(model, can_catch)
+    def __init__(self, model: object, needs_watch: bool) -> None:
+        super().__init__(model, needs_watch)
         self.matrices: dict[Any, Matrix] = {}
         self.latest: Matrix | None = None
         self.is_training = False
@@ -181,8 +181,8 @@ class TracedNetwork:
 def trace_network(
     run: Callable[[NetworkTrace], Network], roots: Mapping[str, object]
 ) -> tuple[TracedNetwork, Snapshot]:
-    def once(can_catch: bool) -> TracedNetwork:
-        trace = NetworkTrace(roots["model"], can_catch)
+    def once(needs_watch: bool) -> TracedNetwork:
+        trace = NetworkTrace(roots["model"], needs_watch)
         network, weights = trace.run(lambda: run(trace)), trace.weights()
         return TracedNetwork(network, weights, identities(weights))
 

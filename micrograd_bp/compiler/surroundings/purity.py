@@ -27,7 +27,7 @@ def trace_purely(
 ) -> tuple[Result, Snapshot]:
     """The trace and the surroundings that it holds for. On any error, they are put back.
 
-    `trace` is told whether the function has an `except`. For a caller that can run eagerly
+    `trace` is told whether the function needs a watch. For a caller that can run eagerly
     instead, any error in the user's code is a TraceError: plain numbers may not raise it.
     """
     trial = _Trial(trace, scope.without_collector(partial(Snapshot, roots)))
@@ -72,7 +72,7 @@ class _Trial(Generic[Result]):
             _refuse(f"can advance the iterator `{name}`")
         if snapshot.words & {"now", "today"} and snapshot.words & _COMPILED_CLOCKS:
             _refuse("reads the clock")
-        work = partial(self.trace, snapshot.can_catch)
+        work = partial(self.trace, snapshot.needs_watch)
         outcome = watching(work) if is_watched else (work(), [])
         for generator in self.own_changes(snapshot.generators):
             self.blame(f"draws random numbers from `{generator.change()}`")
@@ -97,7 +97,7 @@ class _Trial(Generic[Result]):
         return changed
 
     def blame(self, what: str) -> NoReturn:
-        places, work = self.undo(), partial(self.trace, self.before.can_catch)
+        places, work = self.undo(), partial(self.trace, self.before.needs_watch)
         line = _line_that_changes(work, lambda: any(p.change() for p in places), self.before)
         _refuse(what, line)
 

@@ -78,7 +78,7 @@ class Snapshot(Record):
         self.words: set[str] = set()
         self.libraries: set[str] = set()
         self._callable_libraries: set[str] = set()
-        self.can_catch = False
+        self.needs_watch = False
         self._holders: list[tuple[str, Iterable[Any]]] = []  # of Values and traced numbers
         self._namespaces: list[Callable[[], None]] = []
         self._classes: set[type] = set()
@@ -189,7 +189,7 @@ class Snapshot(Record):
         # In an installed package, reflection is plumbing that would draw in all its modules.
         is_installed = frames.is_installed(f.__code__.co_filename)
         self.words |= code.words - _REFLECTION - {"modules"} if is_installed else code.words
-        self.can_catch |= code.has_except
+        self.needs_watch |= code.needs_watch
         for key in ("__defaults__", "__kwdefaults__"):
             if getattr(f, key):
                 self._follow({f"{f.__name__}.{key}": self.attribute(f"{f.__name__}.{key}", f, key)})
