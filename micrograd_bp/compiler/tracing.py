@@ -49,8 +49,8 @@ class Trace(Builder):
             del scope.tracers[thread]
             self.is_open = False
 
-    def argument(self, symbol: Symbol) -> Value:
-        self.call.arguments.append(node := TracedValue(symbol))  # type: ignore[arg-type]
+    def argument(self, symbol: Symbol, kind: type[Value] = TracedValue) -> Value:
+        self.call.arguments.append(node := kind(symbol))  # type: ignore[arg-type]
         return node
 
     def start(self, op: Op, operands: Any, inputs: Any, is_numpy: bool | None) -> Any:

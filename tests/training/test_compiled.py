@@ -1,6 +1,7 @@
 """Compiled training against the eager engine."""
 
 import copy
+import numbers
 import operator
 import os
 import random
@@ -399,3 +400,11 @@ def test_a_fault_of_ours_is_no_reason_to_fall_back(monkeypatch):
         with pytest.raises(KeyError):
             call()
     assert flat_weights(model).tolist() == before
+
+
+@pytest.mark.parametrize("kind", [float, numbers.Real])
+def test_inputs_and_targets_are_floats_to_a_type_test(kind, agree):
+    def loss(outputs, targets):
+        return nn.squared_error(outputs, targets) * (1 + isinstance(targets[0], kind))
+
+    agree(*random_problem(0, [2, 3, 2]), loss=loss)

@@ -1,5 +1,6 @@
 """Tracing one sample's way through a model, in time that goes by its units, not its weights."""
 
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -7,8 +8,8 @@ from typing import Any
 from micrograd_bp.compiler.ir import Instruction
 from micrograd_bp.compiler.surroundings import Snapshot, identities, trace_purely
 from micrograd_bp.compiler.symbols import Symbol
-from micrograd_bp.compiler.tracing import Trace
-from micrograd_bp.engine import Op, Value, scope
+from micrograd_bp.compiler.tracing import Trace, TracedValue
+from micrograd_bp.engine import Op, Value, copying, frames, scope
 from micrograd_bp.engine.guarded import settled
 from micrograd_bp.engine.op import Scalar
 from micrograd_bp.engine.refusals import refuse
@@ -51,6 +52,22 @@ class Matrix:
     weights: list[Value] = field(default_factory=list)  # unit by unit, each with its bias last
 
 
+class _Datum(TracedValue):
+    """An input or a target. Eagerly it is a float, so the user's `isinstance` must say the same."""
+
+    __slots__ = ()
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        caller = sys._getframe(1)
+        if frames.package_running(caller) == "abc":  # asking for `numbers.Real`, say
+            caller = sys._getframe(2)
+        return float if frames.is_users(caller, "") else _Datum
+
+
+copying.register(_Datum)
+
+
 class NetworkTrace(Trace):
     def __init__(self, model: object, needs_watch: bool) -> None:
         super().__init__(model, needs_watch)
@@ -60,7 +77,7 @@ class NetworkTrace(Trace):
         self.substitutes: dict[Any, Any] = {}  # for a weight, a function that gives its stand-in
 
     def row(self, buffer: str, size: int) -> list[Value]:
-        return [self.argument(self.load(buffer, i)) for i in range(size)]
+        return [self.argument(self.load(buffer, i), _Datum) for i in range(size)]
 
     def substituted(self, x: Scalar) -> Scalar:
         if not isinstance(x, Value) or x not in self.substitutes:
