@@ -10,6 +10,7 @@ from micrograd_bp.arrays.value_array import adopted
 from micrograd_bp.engine import Value, calls, handlers, ops, scope
 from micrograd_bp.engine.guarded import settled
 from micrograd_bp.engine.op import Scalar
+from micrograd_bp.engine.paths import from_outside
 from micrograd_bp.engine.sweep import sort_results, sweep
 from micrograd_bp.engine.value import CONSTANT, constant, data_of, record
 
@@ -29,8 +30,7 @@ class Recording:
         chosen: Sequence[int],
         scalar_for: str = "",
     ) -> None:
-        args, call = list(args), scope.Call(function)
-        start, call.needs_watch = call.epoch, handlers.needs_watch(function, call.home)
+        args, call = list(args), scope.Call(function, handlers.needs_watch(function))
         self.inputs: list[Value] = call.arguments
         self.places: dict[int, tuple[int, Nest]] = {}  # of each chosen argument in `inputs`
         flats = {i: Flat(args[i], f"argument {i}") for i in chosen}
@@ -47,10 +47,8 @@ class Recording:
             note_ragged(error, list(flats.values()))
             raise
         roots = [output for output in self.outputs if isinstance(output, Value)]
-        self.order = sort_results(roots, since=start)
-        older = [v for node in self.order for v in node._operands if v._epoch < start]
-        older += [root for root in roots if root._epoch < start]
-        self.builds_graph = any(v._rule is not CONSTANT for v in older)
+        self.order = sort_results(roots, since=call.epoch)
+        self.builds_graph = bool(from_outside(roots, self.order, call.epoch))
         if self.builds_graph:
             stand_ins = set(self.inputs)
             self.order = [node for node in self.order if node not in stand_ins]

@@ -169,12 +169,12 @@ class Compiled(Transform):
             flat = self.flatten(result)
             outputs = flat.numbers()
             program = trace.finish([data_of(output) for output in outputs])
-            graph = (
-                links.Graph(outputs, trace.epoch) if trace.parameters and not self.detach else None
-            )
-            is_linked = graph is not None and graph.reaches_outside()
+            may_link = trace.parameters and not self.detach
+            graph = links.Graph(outputs, trace.epoch) if may_link else None
             parameters = dict.fromkeys(trace.parameters)
-            return kernels.Traced(program, flat.nest, parameters, graph if is_linked else None)
+            return kernels.Traced(
+                program, flat.nest, parameters, graph if graph and graph.outside else None
+            )
 
         return trace.run(work)
 

@@ -16,8 +16,9 @@ from micrograd_bp.compiler.passes import interpret
 from micrograd_bp.compiler.symbols import Symbol
 from micrograd_bp.engine import Value, ops
 from micrograd_bp.engine.op import Scalar
+from micrograd_bp.engine.paths import from_outside
 from micrograd_bp.engine.sweep import sort_results
-from micrograd_bp.engine.value import CONSTANT, constant
+from micrograd_bp.engine.value import constant
 
 KEPT_IN_RESULTS = (type(None), str, int, Enum)
 
@@ -26,23 +27,16 @@ class Graph:
     """The nodes that one call made on the way to its outputs."""
 
     def __init__(self, outputs: Sequence[Scalar], epoch: int) -> None:
-        self.outputs, self.epoch = outputs, epoch
-        self.roots = [x for x in outputs if isinstance(x, Value)]
-        self.order = sort_results(self.roots, since=epoch)
+        roots = [x for x in outputs if isinstance(x, Value)]
+        self.outputs, self.order = outputs, sort_results(roots, since=epoch)
+        self.outside = set(from_outside(roots, self.order, epoch))
 
-    def is_outside(self, node: Value) -> bool:
-        return node._epoch < self.epoch and node._rule is not CONSTANT
-
-    def reaches_outside(self) -> bool:
-        operands = (operand for node in self.order for operand in node._operands)
-        return any(map(self.is_outside, (*self.roots, *operands)))
-
-    def copy(self, number: Callable[[Scalar], float], keeps: Callable[[Value], bool]) -> list[Any]:
-        """The outputs of a copy with these numbers. A leaf that it does not keep is a constant."""
+    def copy(self, number: Callable[[Scalar], float], kept: set[Value]) -> list[Any]:
+        """The outputs of a copy with these numbers. Any leaf not `kept` is a constant."""
         copies: dict[Value, Value] = {}
 
         def copy_of(node: Value, x: Scalar) -> Value:
-            return copies[node] if node in copies else node if keeps(node) else constant(number(x))
+            return copies[node] if node in copies else node if node in kept else constant(number(x))
 
         for node in self.order:
             copy = copies[node] = Value(number(node._number), node.label)
@@ -62,7 +56,7 @@ class Replay:
     def outputs(self) -> list[Value]:
         numbers = interpret(self.program, self.buffers)
         outputs = self.graph.copy(
-            lambda x: numbers[x.index] if type(x) is Symbol else x, self.graph.is_outside
+            lambda x: numbers[x.index] if type(x) is Symbol else x, self.graph.outside
         )
         return [x if isinstance(x, Value) else constant(x) for x in outputs]
 
@@ -107,9 +101,7 @@ def _node(number: float, operands: Any) -> Value:
 
 def detached(result: Any, epoch: int, arguments: Sequence[Scalar]) -> Any:
     """The result of Python code, cut off from all older Values but the arguments."""
-    flat, kept = (
-        Flat(result, "the result", KEPT_IN_RESULTS, is_result=True),
-        set(map(id, arguments)),
-    )
-    outputs = Graph(flat.numbers(), epoch).copy(lambda x: x, lambda node: id(node) in kept)
+    flat = Flat(result, "the result", KEPT_IN_RESULTS, is_result=True)
+    kept = {x for x in arguments if isinstance(x, Value)}
+    outputs = Graph(flat.numbers(), epoch).copy(lambda x: x, kept)
     return unflatten(flat.nest, outputs)

@@ -36,8 +36,8 @@ class Trace(Builder):
     def __init__(self, function: object, needs_watch: bool) -> None:
         super().__init__()
         self.parameters: dict[Value, Symbol] = {}
-        self.call = scope.Call(function)
-        self.epoch, self.call.needs_watch = self.call.epoch, needs_watch
+        self.call = scope.Call(function, needs_watch)
+        self.epoch = self.call.epoch
 
     def run(self, work: Callable[[], Result]) -> Result:
         """Trace what this thread does."""

@@ -79,9 +79,9 @@ def _is_awaited(*errors: type) -> bool:
     return False
 
 
-def needs_watch(function: object, home: str) -> bool:
+def needs_watch(function: object) -> bool:
     """Whether the function, or user code that it can call, must run under a trace function."""
-    todo, seen = [(function, 0)], set()
+    home, todo, seen = frames.home_of(function), [(function, 0)], set()
     for x, depth in todo:  # a function is seldom more than a few steps deep in data
         if id(x) in seen or depth > _DEPTH:
             continue

@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -13,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from micrograd_bp.engine import frames, handlers
+from micrograd_bp.engine.refusals import refuse_nan_in_comparison
 
 # A float, a Value or a traced number: formulas are written once and run on all three.
 Scalar: TypeAlias = Any
@@ -148,6 +150,13 @@ def as_numpy(condition: Any) -> Any:
     if isinstance(condition, Traced):
         return condition.retyped(is_numpy=True, is_condition=True)
     return np.bool_(condition) if type(condition) is bool else condition
+
+
+def compare(test: Callable[[Any, Any], Any], a: Any, b: Any, operands: tuple[Any, Any]) -> Any:
+    """What a comparison of these numbers gives on the floats that its operands stand for."""
+    if test not in (operator.eq, operator.ne) and (is_nan(a) or is_nan(b)):
+        refuse_nan_in_comparison()
+    return as_numpy(test(a, b)) if is_numpy(operands[0]) or is_numpy(operands[1]) else test(a, b)
 
 
 @contextmanager

@@ -1,9 +1,9 @@
-"""Questions that pictures and explanations ask of a sorted graph."""
+"""Questions that pictures, explanations and derivatives ask of a sorted graph."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 
-from micrograd_bp.engine.value import Value
+from micrograd_bp.engine.value import CONSTANT, Value
 
 
 def recorded(order: Sequence[Value]) -> dict[Value, list[float]]:
@@ -13,6 +13,13 @@ def recorded(order: Sequence[Value]) -> dict[Value, list[float]]:
         for operand, number in zip(node._operands, node._inputs):
             seen[operand][repr(number)] = number
     return {node: list(seen[node].values()) or [node.data] for node in order}
+
+
+def from_outside(roots: Sequence[Value], order: Sequence[Value], epoch: int) -> list[Value]:
+    """The Values older than `epoch` that these nodes use or are. Constants do not count."""
+    older = [x for node in order for x in node._operands if x._epoch < epoch]
+    older += [root for root in roots if root._epoch < epoch]
+    return [x for x in older if x._rule is not CONSTANT]
 
 
 def downstream(start: Value, order: Sequence[Value]) -> set[Value]:

@@ -39,8 +39,8 @@ UNSEEN_NAN = (
 
 
 def refuse_nan_in_comparison() -> None:
-    """Call from a method of Value. A library that orders objects takes a NaN for a number."""
-    library = frames.package_running(sys._getframe(2))
+    """Call from `compare`. A library that orders objects takes a NaN for a number."""
+    library = frames.package_running(sys._getframe(3))
     if library in ("numpy", "pandas") and scope.this_thread.call:
         refuse(UNSEEN_NAN.format(library))
 

@@ -30,12 +30,12 @@ class Opaque:
 class Call:
     """One run of a user's function on Values. Those with an older epoch are outside it."""
 
-    def __init__(self, function: object) -> None:
+    def __init__(self, function: object, needs_watch: bool = False) -> None:
         self.epoch, self.outer = new_epoch(), this_thread.call
         self.home = frames.home_of(function)
         self.arguments: list[Any] = []
         self.refusals: list[TypeError] = []
-        self.needs_watch = False  # whether it could go wrong on Values without an error
+        self.needs_watch = needs_watch  # whether it could go wrong on Values without an error
 
     @cached_property
     def _argument_ids(self) -> set[int]:

@@ -12,13 +12,13 @@ from micrograd_bp.engine.op import (
     Operand,
     Scalar,
     as_number,
-    as_numpy,
     by_numpy,
+    compare,
     is_nan,
     is_number,
     is_numpy,
 )
-from micrograd_bp.engine.refusals import refuse, refuse_nan_in_comparison, refuse_nan_in_pandas
+from micrograd_bp.engine.refusals import refuse, refuse_nan_in_pandas
 from micrograd_bp.engine.sweep import sort_results, sweep
 
 # A leaf's rule computes nothing, and only says what kind of leaf it is.
@@ -49,13 +49,7 @@ def _binary(op: Op, reflected: bool = False) -> Callable[[Value, Any], Value]:
 
 
 def _comparison(test: Callable[[Any, Any], Any]) -> Callable[[Value, object], Any]:
-    def method(self: Value, other: object) -> Any:
-        a, b = self.data, data_of(other)
-        if test not in (operator.eq, operator.ne) and (is_nan(a) or is_nan(b)):
-            refuse_nan_in_comparison()
-        return as_numpy(test(a, b)) if self._is_numpy or is_numpy(other) else test(a, b)
-
-    return method
+    return lambda self, other: compare(test, self.data, data_of(other), (self, other))
 
 
 class Value(Operand):

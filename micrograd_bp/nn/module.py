@@ -83,8 +83,7 @@ class Module:
 
         def eagerly() -> Floats:
             inputs = require_finite(rows, "X").tolist() or [[0.0] * rows.shape[1]]
-            call = scope.Call(self)
-            call.needs_watch = handlers.needs_watch(self, call.home)
+            call = scope.Call(self, handlers.needs_watch(self))
             outputs: Floats = as_array(calls.run(call, lambda: list(map(forward, inputs))))
             return outputs[: len(rows)]
 

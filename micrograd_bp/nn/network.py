@@ -13,7 +13,7 @@ import numpy as np
 from micrograd_bp.arrays import as_floats
 from micrograd_bp.engine import dot, ops, softmax
 from micrograd_bp.engine.op import Floats, Scalar
-from micrograd_bp.engine.value import CONSTANT, Value, leaf
+from micrograd_bp.engine.value import Value, constant
 from micrograd_bp.nn.data import require_count, require_finite
 from micrograd_bp.nn.module import Module, as_list, parameter
 
@@ -86,7 +86,7 @@ class Neuron(Module):
         function: Any = self.activation
         output = (ACTIVATIONS[function] if type(function) is str else function)(net)
         if not isinstance(output, Value):
-            return leaf(output, CONSTANT)
+            return constant(output)
         output.label = output.label or self._labels[1]
         return output
 

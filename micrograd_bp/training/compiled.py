@@ -38,8 +38,8 @@ class CompiledTrainer:
         key: tuple[Any, ...] = id(job.model), Static(job.loss), params, self.is_mean
         key += job.X.shape[1], job.T.shape[1]
         # A loss of the user's may read the biases, and then the centre is part of its trace.
-        self.centring = job.centring if job.loss not in LOSSES.values() else None
-        key += (self.centring and self.centring.centre.tobytes(),)
+        self.traced_centring = job.centring if job.loss not in LOSSES.values() else None
+        key += (self.traced_centring and self.traced_centring.centre.tobytes(),)
         roots = {"model": job.model, "loss": job.loss}
         traced = variants_of(job.model).get(key, lambda: trace_network(self.trace, roots))
         network, weights = traced.network, traced.weights
@@ -94,7 +94,7 @@ class CompiledTrainer:
         job, trace.is_training = self.job, True
         sizes = job.X.shape[1], job.T.shape[1]
         outputs = as_list(job.model(trace.row("X", sizes[0])))
-        for neuron in self.centring.neurons if self.centring else ():
+        for neuron in self.traced_centring.neurons if self.traced_centring else ():
             trace.substitutes[neuron.b] = partial(self.raw_bias, neuron)
         loss = job.loss(outputs, trace.row("T", sizes[1]))
         trace.substitutes.clear()

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from micrograd_bp.engine import calls, frames, handlers, scope
+from micrograd_bp.engine import calls, handlers, scope
 from micrograd_bp.engine.op import Floats, as_number
 from micrograd_bp.engine.refusals import TraceError
 from micrograd_bp.engine.sweep import sort_results
@@ -23,13 +23,10 @@ class EagerTrainer:
         self.audit, self.unaudited = Audit(job), max(2, len(job.X))
         self.weights = getattr(job.optimizer, "params", None) or job.model.parameters()
         require_overlap(job.model.parameters(), self.weights)
-        self.needs_watch = any(
-            handlers.needs_watch(f, frames.home_of(f)) for f in (job.model, job.loss)
-        )
+        self.needs_watch = any(map(handlers.needs_watch, (job.model, job.loss)))
 
     def loss(self, x: Floats, t: Floats) -> Value:
-        job, call = self.job, scope.Call(self.job.model)
-        call.needs_watch = self.needs_watch
+        job, call = self.job, scope.Call(self.job.model, self.needs_watch)
         result = calls.run(call, lambda: job.loss(as_list(job.model(x.tolist())), t.tolist()))
         loss = result if isinstance(result, Value) else Value(as_number(result))
         if self.unaudited:  # a branch can hide a parameter from some rows

@@ -86,11 +86,8 @@ def require_reachable(T: Floats, kinds: Sequence[object], loss: Loss) -> None:
         return
     loss([0.5] * len(kinds), [0.5] * T.shape[1])  # the loss itself knows what it refuses
     axis = 0 if len(set(kinds)) > 1 else None  # over all of T is much quicker
-    lowest, highest, is_entropy = (
-        np.ravel(T.min(axis)),
-        np.ravel(T.max(axis)),
-        loss is not nn.squared_error,
-    )
+    lowest, highest = np.ravel(T.min(axis)), np.ravel(T.max(axis))
+    is_entropy = loss is not nn.squared_error
     for kind, low, high in zip(kinds, lowest, highest):
         floor, ceiling = (0, 1) if is_entropy else _RANGES.get(str(kind), (-math.inf, math.inf))
         slack = 0 if is_entropy else _ROUNDING

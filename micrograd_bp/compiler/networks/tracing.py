@@ -14,7 +14,7 @@ from micrograd_bp.engine.guarded import settled
 from micrograd_bp.engine.op import Scalar
 from micrograd_bp.engine.refusals import refuse
 from micrograd_bp.engine.sweep import sort_results, sweep
-from micrograd_bp.engine.value import CONSTANT, data_of, leaf, record
+from micrograd_bp.engine.value import constant, data_of, record
 
 MAX_MATRICES = 64  # each costs code; any further dot products are scalar ops
 
@@ -148,7 +148,7 @@ class NetworkTrace(Trace):
 
     def backward(self, loss: Scalar, seed: Scalar) -> tuple[list[Symbol], dict[Value, Scalar]]:
         """The ordinary sweep. Returns each matrix's inputs and δs, and all other gradients."""
-        loss = loss if isinstance(loss, Value) else leaf(loss, CONSTANT)
+        loss = loss if isinstance(loss, Value) else constant(loss)
         matrices = {matrix.node: (k, matrix) for k, matrix in enumerate(self.matrices.values(), 1)}
         gradients: dict[Value, Scalar] = {loss: seed} | dict.fromkeys(matrices, 1.0)
 
