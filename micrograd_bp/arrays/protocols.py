@@ -3,6 +3,7 @@
 import numbers
 import sys
 from collections.abc import Callable
+from itertools import takewhile
 from typing import Any, NoReturn
 
 import numpy as np
@@ -12,11 +13,12 @@ from micrograd_bp.arrays.conversion import MASKS, plain
 from micrograd_bp.arrays.dispatch import array_function, array_ufunc
 from micrograd_bp.arrays.labelled import Labelled
 from micrograd_bp.arrays.value_array import ValueArray, elementwise
-from micrograd_bp.engine import scope
+from micrograd_bp.engine import bytecode, calls, frames, scope
 from micrograd_bp.engine.op import Op, is_nan
 from micrograd_bp.engine.refusals import refuse, refuse_nan_in_pandas
 from micrograd_bp.engine.value import Value, data_of
 
+_BY_DTYPE = {"numeric_only", "select_dtypes"}
 # Methods that NumPy would run on the bare objects
 _METHODS = "argmax argmin argpartition argsort dot mean nonzero round searchsorted std var"
 
@@ -39,14 +41,19 @@ def _refuse_masking(_: object) -> NoReturn:
     raise AttributeError("_mask")
 
 
-def _refuse_hidden_nans(array: ValueArray) -> NoReturn:
-    """pandas asks each thing for its `_typ`. A trace knows only of a NaN that it has met."""
+def _refuse_hiding(array: ValueArray) -> NoReturn:
+    """pandas asks each thing for its `_typ`. It sees neither a NaN nor a number in a Value."""
     if tracer := scope.tracer():
-        has_nan = tracer.has_met_nan()
+        has_nan = tracer.has_met_nan()  # it cannot know where
     else:
         has_nan = any(is_nan(data_of(x)) for x in plain(array).flat if isinstance(x, Value))
     if has_nan:
         refuse_nan_in_pandas()
+    if call := scope.this_thread.call:
+        inside = takewhile(lambda frame: frame.f_code is not calls.run.__code__, frames.stack())
+        codes = (frame.f_code for frame in inside if frames.is_users(frame, call.home))
+        for word in (word for code in codes for word in bytecode.summary(code).words & _BY_DTYPE):
+            refuse(f"pandas' {word} would drop a column of Values: select the columns by name")
     raise AttributeError("_typ")
 
 
@@ -60,7 +67,7 @@ def take_over(kind: Any) -> None:
 def teach_numpy_about_values() -> None:
     for kind in (Value, ValueArray, Labelled):
         take_over(kind)
-    ValueArray._typ = property(_refuse_hidden_nans)  # type: ignore[attr-defined]
+    ValueArray._typ = property(_refuse_hiding)  # type: ignore[attr-defined]
     Op.over_arrays = elementwise
     numbers.Number.register(Value)  # for np.isscalar
     for name in _METHODS.split():

@@ -1,6 +1,7 @@
 """One call of a function on fresh Values, and the sweeps that differentiate it."""
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from micrograd_bp.engine import Value, calls, handlers, ops, scope
 from micrograd_bp.engine.guarded import settled
 from micrograd_bp.engine.op import Scalar
 from micrograd_bp.engine.paths import from_outside
+from micrograd_bp.engine.refusals import refuse
 from micrograd_bp.engine.sweep import sort_results, sweep
 from micrograd_bp.engine.value import CONSTANT, constant, data_of, record
 
@@ -52,6 +54,14 @@ class Recording:
         if self.builds_graph:
             stand_ins = set(self.inputs)
             self.order = [node for node in self.order if node not in stand_ins]
+            if from_outside(roots, self.order, scope.SPENT + 1):
+                refuse(
+                    "the function uses a Value that it kept from an earlier derivative, which has "
+                    "no gradient by this call's arguments: compute it again, or keep its .data"
+                )
+        elif call.outer is None:
+            for node in chain(self.inputs, self.order):
+                node._epoch = scope.SPENT
 
     def stand_in(self, leaf: Leaf, numbers: list[Scalar]) -> Any:
         nodes = list(map(_fresh, numbers))

@@ -104,7 +104,8 @@ def _parts(x: Any, home: str) -> list[Any]:
     if isinstance(x, _WRAPPERS):
         parts = gc.get_referents(x)
     elif isinstance(x, (list, tuple, dict)):
-        parts = list(islice(x.values() if isinstance(x, dict) else x, _WIDTH))
+        items = x.values() if isinstance(x, dict) else x
+        parts = [*islice(items, _WIDTH), *filter(callable, islice(items, _WIDTH, None))]
     elif type(x) is SimpleNamespace or not frames.is_library(_module_of(x), home):
         parts = list(getattr(x, "__dict__", {}).values())
         parts += x.__bases__ if isinstance(x, type) else [type(x)]

@@ -1,5 +1,6 @@
 """Refusing what is not known to be right, with the cause and the user's line."""
 
+import dis
 import sys
 import traceback
 from typing import NoReturn
@@ -32,6 +33,7 @@ def users_line(error: BaseException | None = None) -> str:
     return f"{frame.f_code.co_filename}, line {line}"
 
 
+_ORDERING = {"maximum", "minimum", "fmax", "fmin", "sign", "argmax", "argmin", "argsort"}
 UNSEEN_NAN = (
     "{} cannot see a NaN among Values in its own array of objects: make arrays with np.stack, not "
     "np.array or np.asarray, and compute on whole pandas columns, kept in variables"
@@ -40,9 +42,16 @@ UNSEEN_NAN = (
 
 def refuse_nan_in_comparison() -> None:
     """Call from `compare`. A library that orders objects takes a NaN for a number."""
-    library = frames.package_running(sys._getframe(3))
-    if library in ("numpy", "pandas") and scope.this_thread.call:
+    caller, call = sys._getframe(3), scope.this_thread.call
+    if call is None:
+        return
+    if (library := frames.package_running(caller)) in ("numpy", "pandas"):
         refuse(UNSEEN_NAN.format(library))
+    # NumPy's compiled functions have no frame: the user's is then in a call, not a comparison.
+    code = caller.f_code
+    is_call = "CALL" in dis.opname[code.co_code[caller.f_lasti]]
+    if is_call and frames.is_users(caller, call.home) and _ORDERING.intersection(code.co_names):
+        refuse(UNSEEN_NAN.format("numpy"))
 
 
 def refuse_nan_in_pandas() -> None:

@@ -52,7 +52,8 @@ class _PerThread(threading.local):
     call: Call | None = None
 
 
-epoch = 0  # stamped on every Value; it only orders events, and no result depends on it
+SPENT = 0  # the stamp of Values whose derivative has been taken, and given as plain numbers
+epoch = 1  # stamped on every Value; it only orders events, and no result depends on it
 tracers: dict[int, Tracer] = {}  # by thread, and empty unless something is compiling
 this_thread = _PerThread()
 _advancing = threading.Lock()

@@ -27,16 +27,20 @@ def output_kinds(model: nn.Module, x: Floats) -> list[object]:
         kinds = ["softmax" if last._softmax else neuron.activation for neuron in last.neurons]
         if not any(map(callable, kinds)):
             return list(kinds)
-    from micrograd_bp.compiler.surroundings import Snapshot, variants_of
+    from micrograd_bp.compiler.surroundings import Snapshot, Undo, variants_of
+
+    def forward() -> list[Value]:
+        return calls.run(scope.Call(model), lambda: as_list(model(x.tolist())))
 
     def look() -> tuple[list[object], Snapshot]:
         before = Snapshot({"model": model})
+        undo = Undo(before, forward)
         try:
-            outputs = calls.run(scope.Call(model), lambda: as_list(model(x.tolist())))
+            outputs = forward()
         finally:  # a counter or a generator goes back; weights made on first use stay
             known = {id(value) for _, value in before.values()} if before.change() else None
             if known is None or known.issuperset(map(id, model.parameters())):
-                before.restore()
+                undo()
         return [getattr(getattr(unaliased(y), "op", None), "name", "") for y in outputs], before
 
     return variants_of(model).get((id(model), len(x)), look, warns=False)

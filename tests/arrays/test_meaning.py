@@ -136,6 +136,9 @@ def test_order_statistics_at_ties_and_nans():
     for transform in (mg.grad, mg.jit):
         with pytest.raises(TypeError, match=r"cannot see a NaN.*test_meaning.py"):
             transform(lambda x: np.nan_to_num(np.asarray(x)).sum())([1, nan])
+    with pytest.raises(TypeError, match="cannot see a NaN"):
+        mg.grad(lambda x: np.maximum(np.asarray(x), 0).sum())([1, nan])
+    assert mg.grad(lambda x: np.maximum(x[0], 0) if not x[1] > 0 else 0)([1, nan])[0] == 1
 
 
 t = pd.Series([1.0, 2.0, 4.0], list("abc"))
@@ -188,6 +191,7 @@ masked = np.ma.masked_invalid(holed.to_numpy())
         (lambda k: t.copy().__iadd__(k * t).sum(), "to_numpy"),
         (lambda k: pd.Series(k * holed.to_numpy()).count() * k, "NaN"),
         (lambda k: table.apply(lambda row: row.y - k, axis=1).sum(), "NaN"),
+        (lambda k: pd.DataFrame({"a": k * DATA}).sum(numeric_only=True).sum(), "numeric_only"),
         (lambda k: (k * holed).fillna(0).sum(), "fillna"),
         (lambda k: (k * np.matrix([[1, 2], [3, 4]]) * np.eye(2)).sum(), "matrix"),
         (lambda k: (np.matrix([[1, 2], [3, 4]]) + k).sum(), "matrix"),

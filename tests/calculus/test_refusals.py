@@ -164,3 +164,28 @@ def test_threads_leave_the_collector_on(monkeypatch):
             for thread in threads:
                 getattr(thread, method)()
         assert isenabled()
+
+
+def test_a_result_kept_from_an_earlier_derivative_is_refused():
+    memo = {}
+
+    def f(x):
+        return memo.setdefault(x.data, x * x) + 1
+
+    assert mg.grad(f)(3.0) == 6
+    with pytest.raises(TypeError, match="earlier derivative"):
+        mg.grad(f)(3.0)
+    memo[3.0].backward()
+    assert memo[3.0].operands[0].grad == 6 and mg.grad(mg.sqrt)(memo[3.0]) == 1 / 6
+
+
+def test_an_except_is_found_among_many_functions():
+    def caught(x):
+        try:
+            return x % 2
+        except TypeError:
+            return 1e10
+
+    functions = [abs] * 100 + [caught]
+    with pytest.raises(TypeError, match="unsupported operand"):
+        mg.grad(lambda x: functions[-1](x))(1.0)

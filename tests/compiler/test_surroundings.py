@@ -405,3 +405,41 @@ def test_a_model_that_has_been_compiled_is_freed():
     del model
     gc.collect()
     assert alive() is None
+
+
+@pytest.mark.parametrize("door", ["jit", "fit"])
+def test_a_single_write_of_another_thread_is_not_undone(door):
+    log, has_started, is_written = [], threading.Semaphore(0), threading.Semaphore(0)
+
+    def write():
+        has_started.acquire()
+        log.append("theirs")
+        is_written.release(100)
+        has_started.acquire(), stop.wait()
+
+    class Branching(nn.Module):
+        def __init__(self):
+            self.w, self.calls = mg.Value(1.0), 0
+
+        def forward(self, x):
+            self.calls += 1
+            has_started.release(), is_written.acquire()
+            return self.w * max(x[0], 0 * len(log))
+
+    stop, thread, model = threading.Event(), threading.Thread(target=write), Branching()
+    thread.start()
+    try:
+        if door == "fit":
+            mg.fit(model, [[1.0]], [1.0], epochs=0)
+        else:
+            with pytest.raises(mg.TraceError, match="branches"):
+                mg.jit(model)([1.0])
+    finally:
+        has_started.release(), stop.set()
+        thread.join()
+    assert (log, model.calls) == (["theirs"], 0)
+
+
+def test_a_list_of_subclasses_is_refused():
+    with pytest.raises(mg.TraceError, match="subclasses"):
+        mg.jit(lambda x: x * len(Plain.__subclasses__()))(1.0)

@@ -98,7 +98,7 @@ class Record:
         return next(filter(None, (place.change() for place in self.places)), None)
 
     def restore(self) -> None:
-        for place in (*self.places, *self.generators):
+        for place in self.places:
             if place.change():
                 place.restore()
 

@@ -1,18 +1,16 @@
 """Tracing a function only if compiled code would do all that it does."""
 
 import sys
-import threading
-import time
 import traceback
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import partial
 from types import FrameType
 from typing import Any, Generic, NoReturn
 
 from micrograd_bp.compiler.surroundings.outside import watching
-from micrograd_bp.compiler.surroundings.places import Place
 from micrograd_bp.compiler.surroundings.snapshot import Snapshot
+from micrograd_bp.compiler.surroundings.undo import Undo
 from micrograd_bp.compiler.symbols import REMEDIES
 from micrograd_bp.engine import calls, frames, scope
 from micrograd_bp.engine.op import Traced
@@ -34,7 +32,7 @@ def trace_purely(
     try:
         return scope.without_collector(trial.settle)
     except BaseException as error:
-        trial.undo()
+        trial.undo(may_rerun=isinstance(error, Exception))
         if has_fallback and _is_users(error, trial.before):
             cause = f"with Values in place of plain numbers, it raised {calls.describe(error)}"
             raise TraceError(f"{cause} ({users_line(error)})") from error
@@ -43,7 +41,8 @@ def trace_purely(
 
 class _Trial(Generic[Result]):
     def __init__(self, trace: Callable[[bool], Result], before: Snapshot) -> None:
-        self.trace, self.before, self.start = trace, before, time.perf_counter()
+        self.trace, self.before = trace, before
+        self.undo = Undo(before, partial(trace, before.needs_watch))
 
     def settle(self) -> tuple[Result, Snapshot]:
         """What changes in the first run and not in the second is a cache."""
@@ -59,7 +58,7 @@ class _Trial(Generic[Result]):
         second, reads = self.run(after, is_watched=after.reaches_out)
         for what, line in reads:
             _refuse(what, line)
-        for place in self.own_changes(after.places):
+        for place in self.undo.own_changes(after.places):
             self.blame(f"changes `{place.change()}`")
         if first != second:
             if cached:
@@ -72,29 +71,13 @@ class _Trial(Generic[Result]):
             _refuse(f"can advance the iterator `{name}`")
         if snapshot.words & {"now", "today"} and snapshot.words & _COMPILED_CLOCKS:
             _refuse("reads the clock")
+        if "__subclasses__" in snapshot.words:
+            _refuse("lists a class's subclasses")
         work = partial(self.trace, snapshot.needs_watch)
         outcome = watching(work) if is_watched else (work(), [])
-        for generator in self.own_changes(snapshot.generators):
+        for generator in self.undo.own_changes(snapshot.generators):
             self.blame(f"draws random numbers from `{generator.change()}`")
         return outcome
-
-    def own_changes(self, places: Sequence[Place]) -> list[Place]:
-        return [place for place in places if (name := place.change()) and name not in self.busy]
-
-    @cached_property
-    def busy(self) -> set[str | None]:
-        """What changes while the function does not run is another thread's, and is left alone."""
-        if threading.active_count() == 1:
-            return set()
-        seconds, idle = time.perf_counter() - self.start, Snapshot(self.before.roots)
-        time.sleep(max(seconds, 0.005))
-        return {place.change() for place in (*idle.places, *idle.generators)}
-
-    def undo(self) -> list[Place]:
-        changed = self.own_changes([*self.before.places, *self.before.generators])
-        for place in changed:
-            place.restore()
-        return changed
 
     def blame(self, what: str) -> NoReturn:
         places, work = self.undo(), partial(self.trace, self.before.needs_watch)
