@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from micrograd_bp import delta_rule, nn, optim
 from micrograd_bp.calculus import grad, gradcheck, hessian, jacobian, primitive, value_and_grad
+from micrograd_bp.control import cond, scan, while_loop
 from micrograd_bp.engine import Value, dot, logsumexp, softmax, topological_order
 from micrograd_bp.engine.ops import (
     atan,
@@ -58,6 +59,7 @@ __all__ = [
     "check_engine",
     "compare",
     "compare_gradients",
+    "cond",
     "cos",
     "delta_rule",
     "dot",
@@ -84,6 +86,7 @@ __all__ = [
     "primitive",
     "relu",
     "replay",
+    "scan",
     "sigmoid",
     "sin",
     "softmax",
@@ -95,4 +98,5 @@ __all__ = [
     "value_and_grad",
     "vmap",
     "where",
+    "while_loop",
 ]

@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import settings
 
-from micrograd_bp.compiler import native
+from micrograd_bp.compiler.runtime import native
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("quick")

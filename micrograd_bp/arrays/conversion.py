@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from micrograd_bp.engine.frames import package_of
-from micrograd_bp.engine.op import Floats, Operand, as_number
+from micrograd_bp.engine.op import Floats, Operand, Whole, as_number
 from micrograd_bp.engine.refusals import refuse
 
 MASKS = "Values cannot keep a masked array's meaning: use its .compressed() or .filled()"
@@ -25,6 +25,8 @@ def plain(numbers: Any, name: str = "the array") -> NDArray[Any]:
 
 
 def holds_operands(array: NDArray[Any]) -> bool:
+    if isinstance(array, Whole):
+        return True
     return array.dtype == object and any(isinstance(x, Operand) for x in array.flat)
 
 
@@ -49,7 +51,11 @@ def _has_masked_entries(x: object) -> bool:
 
 def require_ordinary(x: object) -> None:
     """Refuse an array whose type gives its numbers a meaning that Values would not keep."""
-    if type(x) is np.ndarray or isinstance(x, np.generic) or not hasattr(type(x), "__array__"):
+    if (
+        type(x) is np.ndarray
+        or isinstance(x, np.generic | Whole)
+        or not hasattr(type(x), "__array__")
+    ):
         return
     if _has_masked_entries(x):
         refuse(MASKS)

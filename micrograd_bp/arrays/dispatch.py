@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from micrograd_bp.arrays import functions, labelled, statistics, ufuncs
+from micrograd_bp.arrays import functions, labelled, statistics, ufuncs, value_array
 from micrograd_bp.arrays.conversion import holds_operands, plain, require_ordinary
 from micrograd_bp.arrays.labelled import has_labels
 from micrograd_bp.arrays.value_array import (
@@ -23,6 +23,9 @@ from micrograd_bp.arrays.value_array import (
     wrap,
     wrap_mask,
 )
+from micrograd_bp.arrays.whole import functions as whole
+from micrograd_bp.arrays.whole import loops
+from micrograd_bp.arrays.whole.array import TracedArray
 from micrograd_bp.engine import frames, handlers, scope
 from micrograd_bp.engine.op import Operand
 from micrograd_bp.engine.refusals import refuse
@@ -53,6 +56,15 @@ def array_ufunc(_: object, ufunc: np.ufunc, method: str, *inputs: Any, **options
         return NotImplemented
     if any(map(has_labels, given)):
         return labelled.apply_ufunc(ufunc, method, inputs, options)
+    if scope.tracers and scope.tracer() and whole.are_wanted(given):
+        result = whole.apply_ufunc(ufunc, method, inputs, options)
+        if result is not NotImplemented:
+            return result
+    if any(type(x) is TracedArray for x in given):
+        (out,) = options.get("out", [None])
+        inputs = throughout(_opened if method == "at" else _elements, inputs)
+        result = array_ufunc(_, ufunc, method, *inputs, **throughout(_opened, options))
+        return out if type(out) is TracedArray else result
     if name.startswith(("bitwise", "invert")) and not all(map(_is_boolean, inputs)):
         refuse("&, |, ^ and ~ work on conditions only, since arguments are floats: write k != 0")
     if "out" in options:
@@ -72,6 +84,16 @@ def array_function(_: object, function: Any, types: object, args: Any, options: 
     if function.__module__ not in _MODULES:
         module = function.__module__.removeprefix("numpy.")
         name = f"{'emath' if 'scimath' in module else module}.{name}"
+    is_traced = any(type(x) is TracedArray for x in given)
+    if scope.tracers and scope.tracer() and "." not in name:
+        if whole.are_wanted(given) or (is_traced and whole.is_about_layout(name)):
+            result = whole.apply_function(
+                function, *_by_name(function, args, options), _has_parameters
+            )
+            if result is not NotImplemented:
+                return result
+    if is_traced:
+        return array_function(_, function, types, *throughout(_opened, (args, options)))
     if name in functions.CREATING:
         return _create(function, args, options)
     if name in functions.FLAT or not (name in functions.OURS or name in functions.AS_THEY_ARE):
@@ -86,6 +108,30 @@ def array_function(_: object, function: Any, types: object, args: Any, options: 
     if (is_subtle or "initial" in options) and is_traced_mask(args[0]):
         refuse(f"np.{name} cannot take a traced mask here: take .astype(float) of the mask")
     return _typed(name, function, partial(_call, name, function), args, options, given)
+
+
+def elementwise(op: Callable[..., Any], *operands: Any) -> Any:
+    """One of our ops on arrays."""
+    if scope.tracers and scope.tracer() and whole.are_wanted(operands):
+        is_traced = any(
+            isinstance(x, Operand | TracedArray) or holds_operands(plain(x)) for x in operands
+        )
+        if is_traced and not any(map(has_labels, operands)):
+            return loops.elementwise(op, operands)
+    return value_array.elementwise(op, *map(_elements, operands))
+
+
+def _elements(x: Any) -> Any:
+    return x.elements() if type(x) is TracedArray else x
+
+
+def _opened(x: Any) -> Any:
+    return x.opened() if type(x) is TracedArray else x
+
+
+def _has_parameters(function: Callable[..., Any], options: dict[str, Any]) -> bool:
+    own = _parameters(function)
+    return all(key in own or ("options" in own and key in functions.KEYWORDS) for key in options)
 
 
 def _is_in_numpys_norm() -> bool:

@@ -12,6 +12,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from micrograd_bp.arrays.conversion import holds_operands, is_pandas, plain
 from micrograd_bp.arrays.value_array import as_array, stand_in, throughout
 from micrograd_bp.engine import frames
+from micrograd_bp.engine.op import Whole
 from micrograd_bp.engine.refusals import refuse
 
 REDUCTIONS = ("sum", "prod", "mean", "var", "std", "max", "min", "median")
@@ -177,7 +178,7 @@ def has_labels(x: object) -> bool:
 
 def labelled(values: Any, axes: Sequence[Any]) -> Any:
     """pandas' own object if the numbers are plain."""
-    if holds_operands(plain(values)):
+    if isinstance(values, Whole) or holds_operands(plain(values)):
         return Labelled(values, axes)
     pandas = sys.modules["pandas"]
     values = as_array(values) if values.dtype == object else values

@@ -29,13 +29,15 @@ from micrograd_bp.arrays.value_array import (
     is_traced_mask,
     wrap_mask,
 )
-from micrograd_bp.engine.op import Operand, Scalar, as_number, is_numpy
+from micrograd_bp.arrays.whole.array import TracedArray
+from micrograd_bp.engine.op import Operand, Scalar, Traced, as_number, is_numpy
 from micrograd_bp.engine.refusals import refuse
 from micrograd_bp.engine.value import Value
 
 Shape: TypeAlias = tuple[int, ...]
 Nest: TypeAlias = "Leaf | Static | Branch"
 _PLAIN = frozenset([float, int])
+KEPT_IN_RESULTS = (type(None), str, int, Enum)
 SETTINGS: tuple[Any, ...] = (type(None), str, bool, Enum, Callable)
 
 
@@ -55,7 +57,7 @@ class Labels:
 
 
 class Leaf(NamedTuple):
-    """A number or an array. Its kind is float, bool, np.float64 or np.bool_."""
+    """A number or an array. Its kind is float, bool, np.float64 or np.bool_; in a trace, or int."""
 
     shape: Shape
     kind: type = np.float64
@@ -76,12 +78,23 @@ class Leaf(NamedTuple):
         """The number or array itself, from floats, Values or traced numbers."""
         if not self.shape:
             (x,) = numbers
-            if self.is_boolean:
+            if self.is_boolean or self.kind is int:
                 return x if isinstance(x, Operand) else self.kind(x)
             return element(x) if self.kind is np.float64 else x
         dtype = float if _PLAIN.issuperset(map(type, numbers)) else object
         array = np.fromiter(numbers, dtype, len(numbers)).reshape(self.shape)
-        array = wrap_mask(array) if self.is_boolean else as_array(array, element)
+        return self.labelled(wrap_mask(array) if self.is_boolean else as_array(array, element))
+
+    def plain(self, numbers: Any) -> Any:
+        """Likewise, from a float or an array of them."""
+        if not self.shape:
+            return self.build([numbers])
+        array = numbers.reshape(self.shape)
+        return self.labelled(
+            array.astype(self.kind) if self.is_boolean or self.kind is int else array
+        )
+
+    def labelled(self, array: Any) -> Any:
         if self.labels and self.labels.is_mixed:
             refuse("a DataFrame's boolean columns would become numbers: pass them separately")
         return labelled(array, self.labels.axes) if self.labels else array
@@ -151,10 +164,19 @@ class Flat:
     one array, and so is such a tuple unless it is part of a result.
     """
 
+    sequences: tuple[type, ...] = (list, tuple)
+
     def __init__(
-        self, x: object, name: str, keep: tuple[Any, ...] = SETTINGS, is_result: bool = False
+        self,
+        x: object,
+        name: str,
+        keep: tuple[Any, ...] = SETTINGS,
+        is_result: bool = False,
+        keeps_integers: Callable[[int], bool] | None = None,
     ) -> None:
-        self.keep, self.sequences = keep, (list,) if is_result else (list, tuple)
+        self.keep, self.keeps_integers = keep, keeps_integers  # in arrays of some sizes
+        if is_result:
+            self.sequences = (list,)
         self.arrays: list[NDArray[Any]] = []
         self.has_lists = False  # that became arrays
         self.ragged = ""  # the name of a list of rows that did not
@@ -173,6 +195,16 @@ class Flat:
 
     def _layout(self, x: Any, name: str) -> Nest:
         kind = type(x)  # the usual cases come first, by a short way
+        if kind is TracedArray:
+            self.arrays.append(x)
+            return Leaf(x.shape, np.bool_ if x.is_boolean else np.float64)
+        is_integer = kind is np.ndarray and x.ndim and x.dtype.kind in "iu" and x.dtype != np.uint64
+        if is_integer and self.keeps_integers and self.keeps_integers(x.size):
+            self.arrays.append(x.astype(np.int64, copy=False))
+            return Leaf(x.shape)
+        if isinstance(x, Traced) and x.is_whole:
+            self.arrays.append(plain(x))
+            return Leaf((), int)
         if kind is int or (kind is np.ndarray and x.dtype in (np.int64, np.uint64)):
             _require_exact(x, name)
         if kind is np.ndarray and x.dtype.kind in "fiu":
@@ -214,6 +246,8 @@ class Flat:
         if labels and x.ndim == 2 and is_pandas(x):
             labels.is_mixed = len({dtype.kind == "b" for dtype in x.dtypes}) > 1
         require_ordinary(x := unlabelled(x))
+        if type(x) is TracedArray:
+            return self._layout(x, name)._replace(labels=labels)  # type: ignore[union-attr, call-arg, return-value]
         array = plain(x, name)
         is_boolean = array.dtype == bool or is_traced_mask(x) or is_traced_mask(array)
         if holds_operands(array):

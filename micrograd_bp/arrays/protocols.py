@@ -10,9 +10,11 @@ import numpy as np
 
 from micrograd_bp.arrays import ufuncs
 from micrograd_bp.arrays.conversion import MASKS, plain
-from micrograd_bp.arrays.dispatch import array_function, array_ufunc
+from micrograd_bp.arrays.dispatch import array_function, array_ufunc, elementwise
 from micrograd_bp.arrays.labelled import Labelled
-from micrograd_bp.arrays.value_array import ValueArray, elementwise
+from micrograd_bp.arrays.value_array import ValueArray
+from micrograd_bp.arrays.whole import indexing
+from micrograd_bp.arrays.whole.array import TracedArray, lifted
 from micrograd_bp.engine import bytecode, calls, frames, scope
 from micrograd_bp.engine.op import Op, is_nan
 from micrograd_bp.engine.refusals import refuse, refuse_nan_in_pandas
@@ -21,6 +23,11 @@ from micrograd_bp.engine.value import Value, data_of
 _BY_DTYPE = {"numeric_only", "select_dtypes"}
 # Methods that NumPy would run on the bare objects
 _METHODS = "argmax argmin argpartition argsort dot mean nonzero round searchsorted std var"
+_WHOLE = """
+    all any clip copy cumprod cumsum diagonal dot max mean min prod ravel repeat squeeze std sum
+    swapaxes take var
+"""
+_plain_read = np.ndarray.__getitem__
 
 
 def _in_place(function: Callable[..., Any]) -> Callable[..., None]:
@@ -57,6 +64,36 @@ def _refuse_hiding(array: ValueArray) -> NoReturn:
     raise AttributeError("_typ")
 
 
+def _read(self: ValueArray, key: Any) -> Any:
+    if scope.tracers and scope.tracer() and self.size and indexing.is_traced(key):
+        return indexing.read(lifted(self), key)
+    return _plain_read(self, key)
+
+
+def _one_or_many(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`x.reshape(2, 3)` is `x.reshape((2, 3))`."""
+    return lambda x, *n, **options: function(x, *([n] if len(n) > 1 else n), **options)
+
+
+def _astype(x: TracedArray, dtype: Any, *options: Any, **more: Any) -> Any:
+    if np.dtype(dtype) == bool or x.is_boolean:
+        return x != 0 if np.dtype(dtype) == bool else x * 1.0
+    return np.copy(x) if np.dtype(dtype) in (float, object) else x.opened().astype(dtype)
+
+
+def _teach_traced_arrays() -> None:
+    methods: dict[str, Any] = {name: _as_method(getattr(np, name)) for name in _WHOLE.split()}
+    methods |= {name: _one_or_many(getattr(np, name)) for name in ("reshape", "transpose")}
+    methods |= {
+        "T": property(np.transpose),
+        "flatten": lambda x, *order: np.ravel(x, *order).copy(),
+    }
+    methods |= {"astype": _astype, "__getitem__": indexing.read, "__setitem__": indexing.write}
+    for name, method in methods.items():
+        setattr(TracedArray, name, method)
+    ValueArray.__getitem__ = _read  # type: ignore[method-assign, assignment]
+
+
 def take_over(kind: Any) -> None:
     """Have NumPy and pandas leave every call that involves this type to us."""
     kind.__array_ufunc__, kind.__array_function__ = array_ufunc, array_function
@@ -65,8 +102,9 @@ def take_over(kind: Any) -> None:
 
 
 def teach_numpy_about_values() -> None:
-    for kind in (Value, ValueArray, Labelled):
+    for kind in (Value, ValueArray, Labelled, TracedArray):
         take_over(kind)
+    _teach_traced_arrays()
     ValueArray._typ = property(_refuse_hiding)  # type: ignore[attr-defined]
     Op.over_arrays = elementwise
     numbers.Number.register(Value)  # for np.isscalar

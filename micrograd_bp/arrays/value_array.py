@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from micrograd_bp.arrays.conversion import as_floats, holds_operands, plain, require_ordinary
 from micrograd_bp.engine import ops, scope
-from micrograd_bp.engine.op import Operand, Scalar, Traced, as_number, as_numpy
+from micrograd_bp.engine.op import Operand, Scalar, Traced, Whole, as_number, as_numpy
 from micrograd_bp.engine.refusals import refuse
 from micrograd_bp.engine.value import Value, data_of
 
@@ -78,6 +78,8 @@ def is_traced_mask(x: Any) -> bool:
     """A traced condition, or an array of conditions with one among them."""
     if isinstance(x, MaskArray):
         return True
+    if isinstance(x, Whole):
+        return x.is_boolean
     if isinstance(x, np.ndarray):
         return x.dtype == object and all(map(is_condition, x.flat)) and holds_operands(x)
     return isinstance(x, Traced) and x.is_condition
@@ -165,5 +167,8 @@ def throughout(function: Callable[[Any], Any], argument: Any) -> Any:
 def stand_in(x: Any) -> Any:
     """Ones of the type that `x` stands for, to ask NumPy what type a result has."""
     if isinstance(x, Operand) or (isinstance(x, np.ndarray) and x.dtype == object):
-        return np.ones(plain(x).shape, bool if is_traced_mask(x) else float)
+        return np.ones(
+            x.shape if isinstance(x, Whole) else plain(x).shape,
+            bool if is_traced_mask(x) else float,
+        )
     return x.copy() if isinstance(x, np.ndarray) else x

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from micrograd_bp.arrays.nests import Leaf, take
+from micrograd_bp.arrays.nests import Leaf
+from micrograd_bp.calculus.jacobians import jacobian_of
 from micrograd_bp.calculus.recording import Recording
 from micrograd_bp.calculus.transform import Transform, positions, resolve
 from micrograd_bp.engine.scope import without_collector
@@ -16,8 +17,16 @@ class Derivative(Transform):
         super().__init__(function, kind)
         self.kind, self.argnums = kind, positions(argnums, "argnums")
         self.is_tuple = isinstance(argnums, tuple | list)
+        # The derivative of a compiled function is the compiled derivative.
+        inner: Any = function.compiled if isinstance(function, Derivative) else function
+        is_compiled = isinstance(inner, Transform) and hasattr(inner, "around") and not inner.owners
+        self.compiled = (
+            inner.around(Derivative(inner.function, argnums, kind)) if is_compiled else None
+        )
 
     def __call__(self, *args: Any, **options: Any) -> Any:
+        if self.compiled and not self.owners:
+            return self.compiled(*args, **options)
         return without_collector(lambda: self.differentiate(args, options))
 
     def differentiate(self, args: Sequence[Any], options: dict[str, Any]) -> Any:
@@ -25,24 +34,23 @@ class Derivative(Transform):
         call = Recording(
             self.function, args, options, chosen, self.kind * (self.kind != "jacobian")
         )
-        rows = iter(call.jacobian())
+        outer = call.call.outer
+        part_of, rows = jacobian_of(call.graph, not (outer and outer.outer)), iter(call.rows)
 
         def blocks(output: Leaf) -> Any:
             """The derivatives of one part of the result, laid out as each chosen argument is."""
-            part, start = take(rows, output), 0
+            outputs = next(rows)
 
             def block(leaf: Leaf) -> Any:
-                nonlocal start
-                columns = slice(start, start := start + leaf.size)
                 layout = Leaf(
                     output.shape + leaf.shape, float, None if output.shape else leaf.labels
                 )
-                return call.export([entry for row in part for entry in row[columns]], layout)
+                return call.export(part_of(outputs, next(columns)), layout)
 
             by_argument = []
             for i in chosen:
-                start, nest = call.places[i]
-                by_argument.append(nest.fill(block))
+                columns = iter(call.columns[i])
+                by_argument.append(call.nests[i].fill(block))
             return tuple(by_argument) if self.is_tuple else by_argument[0]
 
         derivative = call.nest.fill(blocks)

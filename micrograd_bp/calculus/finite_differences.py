@@ -7,6 +7,7 @@ import numpy as np
 
 from micrograd_bp.arrays.nests import Flat, entry_names, unflatten
 from micrograd_bp.calculus.derivatives import Argnums
+from micrograd_bp.calculus.jacobians import jacobian_of
 from micrograd_bp.calculus.recording import Recording
 from micrograd_bp.calculus.transform import positions, resolve
 from micrograd_bp.engine.op import Floats, quietly
@@ -24,13 +25,15 @@ def gradcheck(
     wanted = range(len(args)) if argnums is None else positions(argnums, "argnums")
     chosen = resolve(wanted, len(args), "argnums")
     call = Recording(f, args, {}, chosen)
-    automatic = np.array([[data_of(entry) for entry in row] for row in call.jacobian()])
-    for i, (start, nest) in call.places.items():
+    entries = jacobian_of(call.graph, is_outermost=False)(slice(None), slice(None))
+    automatic = np.reshape(list(map(data_of, entries)), (len(call.outputs), len(call.inputs)))
+    for i, nest in call.nests.items():
+        start = min((columns.start for columns in call.columns[i]), default=0)
         numbers = [data_of(x) for x in Flat(args[i], f"argument {i}").numbers()]
         for j, name in enumerate(entry_names(nest, f"argument {i}")):
 
             def at(x: float, i: int = i, j: int = j, rest: Any = numbers) -> Floats:
-                moved = unflatten(call.places[i][1], [*rest[:j], x, *rest[j + 1 :]])
+                moved = unflatten(call.nests[i], [*rest[:j], x, *rest[j + 1 :]])
                 outputs = Recording(f, [*args[:i], moved, *args[i + 1 :]], {}, chosen).outputs
                 return np.array([data_of(output) for output in outputs])
 

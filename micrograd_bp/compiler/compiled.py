@@ -1,16 +1,14 @@
-"""What `jit` and `vmap` share: reading arguments, tracing, and running the Python instead."""
+"""What `jit` and `vmap` share: reading arguments, tracing, and giving results their form."""
 
-import hashlib
-import marshal
-import threading
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
 from typing import Any
-from weakref import WeakValueDictionary
 
 import numpy as np
 
+from micrograd_bp.arrays import pieces
 from micrograd_bp.arrays.nests import (
+    KEPT_IN_RESULTS,
     SETTINGS,
     Flat,
     Leaf,
@@ -19,26 +17,25 @@ from micrograd_bp.arrays.nests import (
     leaves,
     note_ragged,
     statics,
-    unflatten,
 )
 from micrograd_bp.arrays.value_array import adopted
+from micrograd_bp.arrays.whole.array import is_large
 from micrograd_bp.calculus.derivatives import Argnums, Derivative
 from micrograd_bp.calculus.transform import Transform, positions, resolve
-from micrograd_bp.compiler import kernels, links
-from micrograd_bp.compiler.surroundings import Snapshot, Variants, leaving_unchanged, trace_purely
-from micrograd_bp.compiler.symbols import MAX_INSTRUCTIONS, refuse_size
-from micrograd_bp.compiler.tracing import Trace
-from micrograd_bp.engine import scope
-from micrograd_bp.engine.value import CONSTANT, INPUT, data_of
+from micrograd_bp.compiler.blocks import Function, Given
+from micrograd_bp.compiler.tracing.parameters import Layout
+from micrograd_bp.compiler.tracing.surroundings import (
+    Snapshot,
+    Variants,
+    leaving_unchanged,
+    trace_purely,
+)
+from micrograd_bp.compiler.tracing.trace import Trace, Traced, traced
+from micrograd_bp.engine.blocks.block import NUMBER
+from micrograd_bp.engine.op import Scalar
+from micrograd_bp.engine.value import CONSTANT, INPUT
 
 MAX_VARIANTS = 128  # kept for each function; the oldest makes room
-
-
-class _PerThread(threading.local):
-    is_in_python = False  # of a compiled function that was given Values
-
-
-_this_thread = _PerThread()
 
 
 class Arguments:
@@ -52,7 +49,7 @@ class Arguments:
             is_text = type(arg) is str and i < len(args)  # more likely a slip than a setting
             if i not in static and (is_text or not Flat.is_static(arg, SETTINGS)):
                 try:
-                    self.flats[i] = Flat(arg, self.names[i])
+                    self.flats[i] = Flat(arg, self.names[i], keeps_integers=is_large)
                 except TypeError as error:
                     hint = "list an argument that is not numbers in static_argnums"
                     raise type(error)(f"{error}; {hint}") from None
@@ -62,8 +59,13 @@ class Arguments:
         ]
 
     @property
-    def has_values(self) -> bool:
-        return any(flat.holds_operands for flat in self.flats.values())
+    def arrays(self) -> list[Any]:
+        return [array for flat in self.flats.values() for array in flat.arrays]
+
+    @property
+    def kinds(self) -> str:
+        """For each array, whether it holds floats, integers or Values."""
+        return "".join([array.dtype.kind for array in self.arrays])
 
     def call(self, function: Callable[..., Any], args: Sequence[Any], copied: Iterable[int]) -> Any:
         """Call on these in place of the given ones, some of which are copies."""
@@ -78,19 +80,17 @@ class Arguments:
 
 
 class Compiled(Transform):
+    kept: tuple[Any, ...] = KEPT_IN_RESULTS
+
     def __init__(
         self, function: Callable[..., Any], name: str, static_argnums: Argnums, detach: bool
     ) -> None:
         super().__init__(function, name)
         self.static, self.detach = positions(static_argnums, "static_argnums"), detach
         self.variants = Variants(MAX_VARIANTS)
-        self.kernels: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
-
-    def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"kernels": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, kernels=WeakValueDictionary(), variants=Variants(MAX_VARIANTS))
+        vars(self).update(state, variants=Variants(MAX_VARIANTS))
 
     def static_positions(self, args: Sequence[Any]) -> list[int]:
         """A method's `self` is static too, and is known by its identity."""
@@ -105,88 +105,92 @@ class Compiled(Transform):
                 )
         return static + [0] * is_method
 
-    def is_inner(self) -> bool:
-        """Whether an enclosing compiled function decides what is detached."""
-        return scope.tracer() is not None or (self.detach and _this_thread.is_in_python)
-
-    def python(self, arguments: Arguments, rows: Mapping[int, Any] = {}) -> Any:
-        """The function's own body, given lists as arrays just as the trace is."""
-        epoch, copied = scope.new_epoch(), dict(rows)
+    def inside(self, arguments: Arguments, rows: dict[int, Any]) -> Any:
+        """In another function's trace, just run: on lists as arrays, as in one's own."""
+        copied = dict(rows)
         for i, flat in arguments.flats.items():
             if flat.has_lists and i not in rows:
-                copied[i] = unflatten(flat.nest, flat.numbers())
+                copied[i] = pieces.rebuilt(flat.nest, pieces.of(flat))
         args = [copied.get(i, arg) for i, arg in enumerate(arguments.given)]
-        was_in_python, is_inner = _this_thread.is_in_python, self.is_inner()
-        try:
-            _this_thread.is_in_python = True
-            result = arguments.call(self.function, args, copied)
-        finally:
-            _this_thread.is_in_python = was_in_python
-        if is_inner or not self.detach:
-            return result
-        return links.detached(
-            result, epoch, [x for flat in arguments.flats.values() for x in flat.numbers()]
-        )
+        return arguments.call(self.function, args, copied)
 
     def trace(
-        self, arguments: Arguments, nests: Sequence[Nest], has_buffers: bool
-    ) -> tuple[kernels.Traced, Snapshot]:
-        if sum(leaf.size for nest in nests for leaf in leaves(nest)) > MAX_INSTRUCTIONS:
-            refuse_size()
+        self, arguments: Arguments, nests: Sequence[Nest], is_row: bool
+    ) -> tuple[Traced, Snapshot]:
+        """Each number and each array that is not empty is an input, and likewise an output."""
         roots: dict[str, object] = {"the function": self.function}
         for i, (name, nest) in enumerate(zip(arguments.names, nests)):
             is_self = i == 0 and isinstance(arguments.given[0], self.owners)
             roots["self" if is_self else name] = (
                 nest.value if type(nest) is Static else statics(nest)
             )
-        return trace_purely(partial(self._trace, arguments, nests, has_buffers), roots)
-
-    def _trace(
-        self, arguments: Arguments, nests: Sequence[Nest], has_buffers: bool, needs_watch: bool
-    ) -> kernels.Traced:
-        trace, sizes = Trace(self.function, needs_watch), list[int]()
+        has_values = "O" in arguments.kinds
         # Nothing outside can differentiate a derivative's arguments, so it need build no graph.
-        role = CONSTANT if isinstance(self.function, Derivative) else INPUT
+        role = CONSTANT if isinstance(self.function, Derivative) and not has_values else INPUT
+        keeps_graph = True if has_values else False if self.detach else None
 
-        def stand_in(leaf: Leaf) -> Any:
-            buffer, start = (
-                (f"argument{len(sizes)}", 0) if has_buffers else ("arguments", sum(sizes))
-            )
-            sizes.append(leaf.size)
-            symbols = [trace.load(buffer, start + k) for k in range(leaf.size)]
-            if leaf.is_boolean:
-                return leaf.build(
-                    [symbol.retyped(leaf.kind is not bool, True) for symbol in symbols]
+        def run(trace: Trace) -> tuple[list[Scalar], Nest]:
+            trace.is_parallel, kinds = is_row, iter(arguments.kinds)
+
+            def stand_in(leaf: Leaf) -> Any:
+                is_integer = next(kinds) == "i"
+                if not leaf.size:
+                    return leaf.build([])
+                whole = trace.symbol(
+                    leaf.size if leaf.shape else NUMBER, is_integer and bool(leaf.shape)
                 )
-            nodes = [trace.argument(symbol) for symbol in symbols]
-            for node in nodes:
-                node._rule, node._is_numpy = role, leaf.kind is not float
-            return leaf.build(nodes, adopted)
+                spots = range(leaf.size) if leaf.shape and not is_large(leaf.size) else [None]
+                nodes = [trace.argument(whole, position) for position in spots]
+                for node in nodes:
+                    node._rule = role
+                return pieces.built(leaf, nodes)
 
-        def work() -> kernels.Traced:
             args = [nest.fill(stand_in) for nest in nests]
-            result = arguments.call(self.function, args, list(arguments.flats))
-            flat = self.flatten(result)
-            outputs = flat.numbers()
-            program = trace.finish([data_of(output) for output in outputs])
-            may_link = trace.parameters and not self.detach
-            graph = links.Graph(outputs, trace.epoch) if may_link else None
-            parameters = dict.fromkeys(trace.parameters)
-            return kernels.Traced(
-                program, flat.nest, parameters, graph if graph and graph.outside else None
-            )
+            flat = self.flatten(arguments.call(self.function, args, list(arguments.flats)))
+            return pieces.wholes(flat), flat.nest
 
-        return trace.run(work)
+        return trace_purely(partial(traced, run, self.function, keeps_graph), roots)
 
     def flatten(self, result: Any) -> Flat:
-        return Flat(result, "the function's result", links.KEPT_IN_RESULTS, is_result=True)
+        return Flat(result, "the function's result", self.kept, is_result=True)
 
-    def kernel(self, build: Callable[..., Any], traced: kernels.Traced, *settings: Any) -> Any:
-        """Surroundings often change in ways that leave the program as it was."""
-        program = marshal.dumps((traced.program.code, traced.program.outputs, settings), 2)
-        key = hashlib.blake2b(program).digest(), traced.nest
-        kernel = self.kernels.get(key)
-        if kernel is None:
-            make = partial(build, traced.program, traced.nest, *settings)
-            kernel = self.kernels[key] = scope.without_collector(make)
-        return kernel
+    def is_linked(self, arguments: Arguments, found: Traced) -> bool:
+        """Whether the result is made of Values."""
+        n = found.body.program.inputs
+        return "O" in arguments.kinds or found.body.reads(range(n - len(found.layout.arrays), n))
+
+    def linked(
+        self,
+        function: Function,
+        layout: Layout,
+        inputs: list[Given],
+        shapes: Sequence[Leaf],
+        nest: Nest,
+    ) -> Any:
+        """The result of a call in which Values take part."""
+        for array, numbers in zip(layout.arrays, layout.current()):
+            inputs.append(
+                Given(numbers) if self.detach else Given(numbers, array.values, array.positions)
+            )
+        outputs, given = iter(function(inputs, [x.size for x in shapes if x.size])), iter(shapes)
+
+        def result(_: Leaf) -> Any:
+            leaf = next(given)
+            if not leaf.size:
+                return leaf.build([])
+            output = next(outputs)
+            if leaf.is_boolean or leaf.kind is int:
+                return leaf.plain(output.numbers)
+            return leaf.build(output.items(), adopted)
+
+        return nest.fill(result)
+
+
+def as_given(array: Any, is_number: bool) -> Given:
+    if array.dtype.hasobject:
+        return Given.of(array.ravel().tolist(), is_number)
+    return Given(float(array) if is_number else array.ravel())
+
+
+def filled(nest: Nest) -> list[Leaf]:
+    return [leaf for leaf in leaves(nest) if leaf.size]

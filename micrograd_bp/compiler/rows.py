@@ -7,11 +7,20 @@ from typing import Any
 import numpy as np
 
 from micrograd_bp.arrays.conversion import require_same_order
-from micrograd_bp.arrays.nests import Branch, Flat, Labels, Leaf, Nest, leaves, take, unflatten
+from micrograd_bp.arrays.nests import Branch, Labels, Leaf, Nest, leaves
 from micrograd_bp.calculus.derivatives import Argnums
-from micrograd_bp.compiler import kernels, links
-from micrograd_bp.compiler.compiled import Arguments, Compiled
-from micrograd_bp.compiler.surroundings import Snapshot
+from micrograd_bp.compiler.blocks import Function, Given
+from micrograd_bp.compiler.compiled import Arguments, Compiled, as_given
+from micrograd_bp.compiler.ir.program import Input
+from micrograd_bp.compiler.single import Stages
+from micrograd_bp.compiler.tracing.bodies import Body
+from micrograd_bp.compiler.tracing.surroundings import Snapshot
+from micrograd_bp.compiler.tracing.trace import Traced, derived, inputs_of
+from micrograd_bp.control.loops import over_rows
+from micrograd_bp.engine import scope
+from micrograd_bp.engine.blocks.block import ANY_LENGTH, NUMBER
+from micrograd_bp.engine.blocks.loops import loop
+from micrograd_bp.engine.op import Scalar
 
 
 class Rows:
@@ -33,6 +42,12 @@ class Rows:
             )
         require_same_order(indexes, "the mapped arguments")
         (self.count,) = counts
+        self.inputs = [  # each with whether it is mapped
+            (array, i in self.mapped)
+            for i, arrays in self.arrays.items()
+            for array, leaf in zip(arrays, leaves(self.nests[i]))
+            if leaf.size
+        ]
 
 
 def _one_row(nest: Nest, position: int, axis: int, indexes: list[Any]) -> Nest:
@@ -52,6 +67,8 @@ def _one_row(nest: Nest, position: int, axis: int, indexes: list[Any]) -> Nest:
 
 
 class Vmap(Compiled):
+    kept = (type(None), str)  # integers have rows too
+
     def __init__(
         self, function: Callable[..., Any], in_axes: Any, static_argnums: Argnums, detach: bool
     ) -> None:
@@ -61,7 +78,7 @@ class Vmap(Compiled):
             raise TypeError(f"in_axes must be an integer, None or a tuple of them, got {in_axes!r}")
         self.in_axes = in_axes
 
-    def __call__(self, *args: Any, **options: Any) -> Any:
+    def rows(self, args: Sequence[Any], options: dict[str, Any]) -> tuple[Arguments, Rows]:
         axes = (
             self.in_axes if isinstance(self.in_axes, tuple | list) else [self.in_axes] * len(args)
         )
@@ -70,61 +87,77 @@ class Vmap(Compiled):
                 f"in_axes has {len(axes)} entries for {len(args)} positional argument(s)"
             )
         arguments = Arguments(args, options, self.static_positions(args))
-        rows = Rows(arguments, {i: axis for i, axis in enumerate(axes) if axis is not None})
-        if arguments.has_values or self.is_inner():
-            return self.row_by_row(arguments, rows)
-        signature = *rows.nests, *arguments.keywords, *rows.mapped
+        return arguments, Rows(arguments, {i: a for i, a in enumerate(axes) if a is not None})
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        arguments, rows = self.rows(args, options)
+        if scope.tracer():
+            return self.as_region(arguments, rows)
+        signature = *rows.nests, *arguments.keywords, *rows.mapped, arguments.kinds
         call = self.variants.get(signature, partial(self.compile, arguments, rows))
-        return call(
-            [np.ascontiguousarray(a) for each in rows.arrays.values() for a in each], rows.count
+        if not rows.count and "O" in arguments.kinds:
+            raise ValueError("vmap needs at least one row when it runs on Values")
+        return call([as_given(array, not array.ndim) for array, _ in rows.inputs], rows.count)
+
+    def as_region(self, arguments: Arguments, rows: Rows) -> Any:
+        if not rows.count:
+            raise ValueError("vmap needs at least one row inside a compiled function")
+        layout = Branch(tuple, (), tuple(rows.nests[i] for i in rows.mapped))
+        shared = {
+            arguments.names[i]: x for i, x in enumerate(arguments.given) if i not in rows.mapped
+        }
+        return over_rows(
+            lambda row: self.flatten(self.inside(arguments, dict(zip(rows.mapped, row)))),
+            layout,
+            [array for i in rows.mapped for array in rows.arrays[i]],
+            rows.count,
+            {"the function": self.function, **shared},
         )
 
-    def flatten(self, result: Any) -> Flat:
-        """Integers have rows too."""
-        return Flat(result, "the function's result", (type(None), str), is_result=True)
+    def mapped(self, arguments: Arguments, rows: Rows) -> tuple[Traced, bool, Snapshot]:
+        found, snapshot = self.trace(arguments, rows.nests, is_row=True)
+        is_linked, flags = self.is_linked(arguments, found), [flag for _, flag in rows.inputs]
+        integers = [array.dtype.kind == "i" for array, _ in rows.inputs]
+        return (
+            found._replace(body=for_rows(found.body, flags, integers, is_linked)),
+            is_linked,
+            snapshot,
+        )
 
     def compile(self, arguments: Arguments, rows: Rows) -> tuple[Callable[..., Any], Snapshot]:
-        traced, snapshot = self.trace(arguments, rows.nests, has_buffers=True)
-        layouts = [(leaf, i in rows.mapped) for i in rows.arrays for leaf in leaves(rows.nests[i])]
-        names = [f"argument{k}" for k in range(len(layouts))]
-        strides = {name: leaf.size for name, (leaf, is_mapped) in zip(names, layouts) if is_mapped}
-        kernel = self.kernel(kernels.rows_kernel, traced, names, strides)
-        parameters, graph, nest = traced.parameters, traced.graph, traced.nest
-        if graph is None:
-            return lambda *data: kernel(*data, kernels.packed(parameters)), snapshot
+        (body, layout, nest), is_linked, snapshot = self.mapped(arguments, rows)
+        function, results = Function(body, self.__name__), leaves(nest)
+        kernel = function.kernel
 
-        def call(arrays: Sequence[Any], count: int) -> Any:
-            numbers = kernels.packed(parameters)
-            kept = {name: array.flatten() for name, array in zip(names, arrays)}
-            kept["parameters"] = np.frombuffer(numbers)
-            replays = [
-                links.Replay(
-                    graph,
-                    traced.program,
-                    kept | {n: kept[n][row * size :] for n, size in strides.items()},
-                )
-                for row in range(count)
-            ]
-            return links.linked(kernel(arrays, count, numbers), nest, replays, has_rows=True)
+        def call(inputs: list[Given], count: int) -> Any:
+            inputs.insert(0, Given(float(count)))
+            shapes = [Leaf((count, *leaf.shape), leaf.kind) for leaf in results]
+            if is_linked and count:
+                return self.linked(function, layout, inputs, shapes, nest)
+            arrays = [np.empty(leaf.shape) for leaf in shapes]
+            if count:
+                outputs = [array.ravel() for array in arrays if array.size]
+                kernel.run(*(x.numbers for x in inputs), *layout.current(), *outputs)
+            found = map(Leaf.plain, shapes, arrays)
+            return nest.fill(lambda _: next(found))
 
         return call, snapshot
 
-    def row_by_row(self, arguments: Arguments, rows: Rows) -> Any:
-        if not rows.count:
-            raise ValueError("vmap needs at least one row when it runs on Values")
+    def stages(self, *args: Any, **options: Any) -> Stages:
+        """As for `jit`. The first input is the number of rows."""
+        return Stages.of(self.mapped(*self.rows(args, options))[0].body.program)
 
-        def row_of(i: int, row: int) -> Any:
-            numbers = [x for array in rows.arrays[i] for x in array[row : row + 1].ravel().tolist()]
-            return unflatten(rows.nests[i], numbers)
 
-        results = [
-            self.flatten(self.python(arguments, {i: row_of(i, row) for i in rows.mapped}))
-            for row in range(rows.count)
-        ]
-        numbers = [iter(result.numbers()) for result in results]
+def for_rows(row: Body, mapped: Sequence[bool], integers: Sequence[bool], as_graph: bool) -> Body:
+    """A body for any number of rows, which is its first input."""
+    kinds, chosen = inputs_of(row), [k for k, is_mapped in enumerate(mapped) if is_mapped]
 
-        def stacked(leaf: Leaf) -> Any:
-            layout = Leaf((rows.count, *leaf.shape), leaf.kind)
-            return layout.build([x for each in numbers for x in take(each, leaf)])
+    def all_rows(count: Scalar, *inputs: Scalar) -> Sequence[Scalar]:
+        def step(_: Scalar, __: object, shares: Sequence[Scalar]) -> Any:
+            own = dict(zip(chosen, shares))
+            return (), row(*(own.get(k, x) for k, x in enumerate(inputs))), ()
 
-        return results[0].nest.fill(stacked)
+        return loop(step, count, xs=[(inputs[k], kinds[k].extent) for k in chosen])[1]
+
+    whole = [Input(ANY_LENGTH, integers[k]) if k in chosen else x for k, x in enumerate(kinds)]
+    return derived(all_rows, [Input(NUMBER), *whole], as_graph)

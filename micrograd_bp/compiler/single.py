@@ -1,6 +1,5 @@
 """`jit`: a function as native code, for one call at a time."""
 
-import struct
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -8,16 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from micrograd_bp.arrays.nests import Leaf, Static
+from micrograd_bp.arrays.nests import Branch, Leaf, Nest, Static, leaves
 from micrograd_bp.calculus.derivatives import Argnums
-from micrograd_bp.compiler import kernels, links
-from micrograd_bp.compiler.compiled import Arguments, Compiled
-from micrograd_bp.compiler.ir import Program
-from micrograd_bp.compiler.passes import optimise
-from micrograd_bp.compiler.surroundings import Snapshot
+from micrograd_bp.compiler.blocks import Function
+from micrograd_bp.compiler.codegen.entry import generate
+from micrograd_bp.compiler.compiled import Arguments, Compiled, as_given
+from micrograd_bp.compiler.ir.passes import optimised
+from micrograd_bp.compiler.ir.program import Program
+from micrograd_bp.compiler.runtime.kernels import Kernel, kernel_for
+from micrograd_bp.compiler.tracing.parameters import Layout
+from micrograd_bp.compiler.tracing.surroundings import Snapshot
 from micrograd_bp.engine import scope
 
-_FLOAT64, _pack = np.dtype(np.float64), struct.Struct("d").pack
+_FLOAT64, _INT64 = np.dtype(np.float64), np.dtype(np.int64)
 _NUMBERS = {float: Leaf((), float), int: Leaf((), float), np.float64: Leaf(())}
 
 
@@ -29,66 +31,117 @@ class Stages:
     optimised: Program
     llvm: str
 
+    @classmethod
+    def of(cls, program: Program) -> "Stages":
+        better = optimised(program)
+        return cls(program, better, generate(better).text)
+
 
 class Jit(Compiled):
     def __init__(self, function: Callable[..., Any], static_argnums: Argnums, detach: bool) -> None:
         super().__init__(function, "jit", static_argnums, detach)
 
+    def around(self, function: Callable[..., Any]) -> "Jit":
+        return Jit(function, self.static, self.detach)
+
     def __call__(self, *args: Any, **options: Any) -> Any:
-        if scope.tracers or (self.detach and self.is_inner()):
+        if scope.tracers:
             return self.call(args, options)
         signature: list[Any] = []  # the usual arguments take a short way to the same key
-        data = b""
+        inputs, kinds = [], ""
         for arg in (*args, *options.values()) if options else args:
             kind = type(arg)
             if self.static and len(signature) in self.static:
                 signature.append(Static(arg))
-            elif kind is np.ndarray and arg.dtype is _FLOAT64:
+                continue
+            if kind is np.ndarray and arg.ndim and arg.flags.carray and arg.size:
+                if arg.dtype is not _FLOAT64 and arg.dtype is not _INT64:
+                    return self.call(args, options)
                 signature.append((arg.shape, np.float64, None))
-                data += arg.tobytes()
+                kinds += "f" if arg.dtype is _FLOAT64 else "i"
             elif kind in _NUMBERS and (kind is not int or abs(arg) <= 2**53):
                 signature.append(_NUMBERS[kind])
-                data += _pack(arg)
-            elif kind is list and _NUMBERS.keys() >= set(map(type, arg)):
+                arg, kinds = float(arg), kinds + "f"
+            elif kind is list and arg and _NUMBERS.keys() >= set(map(type, arg)):
                 signature.append(((len(arg),), np.float64, None))
-                data += struct.pack(f"{len(arg)}d", *arg)
+                arg, kinds = np.array(arg, float), kinds + "f"
             else:
                 return self.call(args, options)
-        signature += options
-        variant = self.variants.entries.get(tuple(signature))
-        return variant[0](data) if variant and variant[1].holds() else self.call(args, options)
+            inputs.append(arg)
+        variant = self.variants.entries.get((*signature, *options, kinds))
+        return variant[0](*inputs) if variant and variant[1].holds() else self.call(args, options)
 
     def call(self, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
         arguments = Arguments(args, options, self.static_positions(args))
-        if arguments.has_values or self.is_inner():
-            return self.python(arguments)
-        signature = *arguments.nests, *arguments.keywords
-        data = b"".join([a.tobytes() for flat in arguments.flats.values() for a in flat.arrays])
-        return self.variants.get(signature, partial(self.compile, arguments))(data)
+        if scope.tracer():
+            return self.inside(arguments, {})
+        signature = *arguments.nests, *arguments.keywords, arguments.kinds
+        inputs = [
+            a if a.dtype.hasobject else np.require(a, requirements="CA") if a.ndim else float(a)
+            for a in arguments.arrays
+            if a.size
+        ]
+        return self.variants.get(signature, partial(self.compile, arguments))(*inputs)
 
-    def compile(self, arguments: Arguments) -> tuple[Callable[[bytes], Any], Snapshot]:
-        traced, snapshot = self.trace(arguments, arguments.nests, has_buffers=False)
-        kernel = self.kernel(kernels.single_kernel, traced, len(traced.parameters))
-        parameters, graph, nest = traced.parameters, traced.graph, traced.nest
-        if not parameters:
-            return kernel, snapshot
-        if graph is None:
-            return lambda data: kernel(kernels.packed(parameters) + data), snapshot
+    def compile(self, arguments: Arguments) -> tuple[Callable[..., Any], Snapshot]:
+        found, snapshot = self.trace(arguments, arguments.nests, is_row=False)
+        body, layout, nest = found
+        if not self.is_linked(arguments, found):
+            return _caller(kernel_for(body.program), layout, nest), snapshot
+        function = Function(body, self.__name__)
 
-        def call(data: bytes) -> Any:
-            numbers = kernels.packed(parameters)
-            buffers = {"parameters": np.frombuffer(numbers), "arguments": np.frombuffer(data)}
-            replay = links.Replay(graph, traced.program, buffers)
-            return links.linked(kernel(numbers + data), nest, [replay], has_rows=False)
+        def call(*inputs: Any) -> Any:
+            given = [as_given(np.asarray(x), not np.ndim(x)) for x in inputs]
+            return self.linked(function, layout, given, leaves(nest), nest)
 
         return call, snapshot
 
     def stages(self, *args: Any, **options: Any) -> Stages:
         """The trace, the optimised program and the LLVM text for arguments like these."""
         arguments = Arguments(args, options, self.static_positions(args))
-        if arguments.has_values:
+        if "O" in arguments.kinds:
             raise TypeError("stages needs plain numbers, not Values")
-        traced, _ = self.trace(arguments, arguments.nests, has_buffers=False)
-        optimised = optimise(traced.program)
-        entry, _ = kernels.single_entry(optimised, len(traced.parameters))
-        return Stages(traced.program, optimised, str(entry.module))
+        return Stages.of(self.trace(arguments, arguments.nests, is_row=False)[0].body.program)
+
+
+def _caller(kernel: Kernel, layout: Layout, nest: Nest) -> Callable[..., Any]:
+    """On a tiny program this Python is the whole cost, so it is written out for each result."""
+    names: dict[str, Any] = {"run": kernel.run, "empty": np.empty, "current": layout.current}
+    arrays: list[str] = []
+    count = 0
+
+    def named(x: object) -> str:
+        names[name := f"o{len(names)}"] = x
+        return name
+
+    def expression(nest: Nest) -> str:
+        nonlocal count
+        if isinstance(nest, Branch):
+            parts = "".join([expression(part) + ", " for part in nest.parts])
+            return f"({parts})" if nest.kind is tuple else f"{named(nest.assemble)}([{parts}])"
+        if not isinstance(nest, Leaf):
+            return named(nest.value)
+        if not nest.size:
+            return f"{named(nest.build)}([])"
+        if nest.shape:
+            arrays.append(f"    a{len(arrays)} = empty({nest.shape})\n")
+        count += not nest.shape
+        text = f"a{len(arrays) - 1}" if nest.shape else f"numbers.item({count - 1})"
+        return (
+            text
+            if nest.kind in (float, np.float64) and not nest.labels
+            else f"{named(nest.plain)}({text})"
+        )
+
+    result = expression(nest)
+    objects = [
+        "*inputs",
+        *["*current()"] * bool(layout.arrays),
+        *(f"a{k}" for k in range(len(arrays))),
+    ]
+    objects += [f"numbers := empty({count})"] * bool(count)
+    exec(
+        f"def call(*inputs):\n{''.join(arrays)}    run({', '.join(objects)})\n    return {result}",
+        names,
+    )
+    return names.pop("call")  # type: ignore[no-any-return]

@@ -16,7 +16,7 @@ def jit(f: Callable[..., Any], static_argnums: Argnums = (), *, detach: bool = F
     Arguments in `static_argnums` reach `f` as they are, and each new value compiles anew. A
     result that depends on a Value from outside is made of Values, unless `detach` is true.
     """
-    if isinstance(f, Vmap):  # compiled already, and tracing it would unroll the rows
+    if isinstance(f, Vmap):  # compiled already, for any number of rows
         static = f.static + positions(static_argnums, "static_argnums")
         return Vmap(f.function, f.in_axes, static, detach)
     return Jit(f, static_argnums, detach)

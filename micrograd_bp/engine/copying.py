@@ -11,12 +11,14 @@ import weakref
 from typing import Any, NoReturn
 
 from micrograd_bp.engine import ops, scope
+from micrograd_bp.engine.guarded import MARKS
 from micrograd_bp.engine.op import Op
 from micrograd_bp.engine.refusals import refuse
+from micrograd_bp.engine.store import Stored
 from micrograd_bp.engine.value import CONSTANT, INPUT, NO_GRADIENT, PARAMETER, Value
 
 _BUILT_IN = {op.name: op for op in (*ops.OPS.values(), INPUT, PARAMETER, CONSTANT)}
-_BUILT_IN |= {"fixed_power": ops.fixed_power, "alias": ops.alias}
+_BUILT_IN |= {"fixed_power": ops.fixed_power, "alias": ops.alias, **MARKS}
 NAMES = {op: name for name, op in _BUILT_IN.items()}
 _this_thread = threading.local()
 
@@ -75,8 +77,8 @@ def _reduce_value(node: Value) -> tuple[Any, ...]:
         first = copy, _unmet_ancestors(node, copy.met)
         copy.met.add(node)
     gradient = None if node._gradient is NO_GRADIENT else node._gradient
-    fields = node._rule, tuple(node._operands), node._inputs, node.data, gradient, node.label
-    return _rebuild, (first, type(node), *fields)
+    fields = node._rule, node._operands, tuple(node._inputs), node.data, gradient, node.label
+    return _rebuild, (first, Value if type(node) is Stored else type(node), *fields)
 
 
 def _rebuild(_first: object, kind: type[Value], *fields: Any) -> Value:

@@ -8,12 +8,19 @@ from functools import reduce
 import numpy as np
 
 from micrograd_bp.engine import ops, scope
-from micrograd_bp.engine.op import Scalar, as_number
+from micrograd_bp.engine.op import Scalar, Whole, as_number
 from micrograd_bp.engine.value import Value, constant, data_of, record
 
 
 def dot(xs: Iterable[Scalar], ys: Iterable[Scalar], bias: Scalar = None) -> Scalar:
     """Σ x·y, plus `bias` if there is one, as a single node."""
+    if (
+        type(xs) is not list
+        and isinstance(xs, Whole)
+        and isinstance(ys, np.ndarray)
+        and xs.shape == ys.shape == (len(xs),)
+    ):
+        return xs @ ys if bias is None else xs @ ys + bias
     xs, ys = tuple(xs), tuple(ys)
     if len(xs) != len(ys):
         raise ValueError(f"dot needs equal lengths, got {len(xs)} and {len(ys)}")
@@ -38,20 +45,28 @@ def total(terms: Iterable[Scalar]) -> Scalar:
 def logsumexp(xs: Iterable[Scalar]) -> Scalar:
     """log Σ exp(x), without overflow."""
     shifted, peak = _below_peak(xs)
-    return ops.log(total(map(ops.exp, shifted))) + peak
+    return ops.log(_sum_of_exps(shifted)) + peak
 
 
 def softmax(xs: Iterable[Scalar]) -> Scalar:
     """exp(x) / Σ exp(x) for each x, without overflow: a list, or an array for an array."""
     shifted, _ = _below_peak(xs)
-    denominator = total(map(ops.exp, shifted))
+    denominator = _sum_of_exps(shifted)
     if isinstance(xs, np.ndarray):
         return ops.softmax_share(shifted, denominator)
     return [ops.softmax_share(z, denominator) for z in shifted]
 
 
-def _below_peak(xs: Iterable[Scalar]) -> tuple[list[Scalar], Scalar]:
+def _sum_of_exps(xs: Scalar) -> Scalar:
+    return np.sum(ops.exp(xs)) if isinstance(xs, Whole) else total(map(ops.exp, xs))
+
+
+def _below_peak(xs: Scalar) -> tuple[Scalar, Scalar]:
     """Shift so that the largest is 0. The shift cancels, so it needs no gradient."""
+    if isinstance(xs, Whole) and len(xs.shape) == 1:
+        peak = data_of(np.max(xs))
+        peak = ops.where(abs(peak) < math.inf, peak, 0.0)
+        return xs - peak, peak
     xs = [_scalar(x) for x in xs]
     if not xs:
         raise ValueError("softmax and logsumexp need at least one number")

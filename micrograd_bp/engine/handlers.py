@@ -19,7 +19,7 @@ from micrograd_bp.engine import bytecode, frames, scope
 from micrograd_bp.engine.refusals import refuse
 
 _MAY_RAISE = {"divide": operator.truediv, "pow": operator.pow}  # on Python's floats
-_OPERATORS = (".handlers", ".op", ".value", ".tracing", ".symbols")  # which pass an operator on
+_OPERATORS = (".handlers", ".op", ".value", ".trace", ".symbols")  # which pass an operator on
 _WRAPPERS = (partial, MethodType, staticmethod, classmethod, property)
 _DEPTH, _WIDTH = 3, 32
 

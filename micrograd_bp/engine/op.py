@@ -40,10 +40,13 @@ class Traced(Operand):
     __slots__ = ()
     rank = 1
     is_condition: bool
+    is_whole: bool  # it stands for an int
     _is_numpy: bool
 
-    def retyped(self, is_numpy: bool, is_condition: bool = False) -> "Traced":
-        """The same number, standing for a float, a bool, or NumPy's kind of either."""
+    def retyped(
+        self, is_numpy: bool, is_condition: bool = False, is_whole: bool = False
+    ) -> "Traced":
+        """The same number, standing for a float, a bool or an int, or NumPy's kind of one."""
         raise NotImplementedError
 
     def listed(self) -> "Traced":
@@ -52,6 +55,17 @@ class Traced(Operand):
 
     def unless(self, slope: Scalar) -> Scalar:
         """A partial that counts only where this condition turns out false."""
+        raise NotImplementedError
+
+
+class Whole:
+    """An array that a trace keeps in one piece, with no object for each element."""
+
+    __slots__ = ()
+    shape: tuple[int, ...]
+
+    @property
+    def is_boolean(self) -> bool:
         raise NotImplementedError
 
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from micrograd_bp.engine.blocks.block import Block
 from micrograd_bp.engine.value import CONSTANT, Value
 
 
@@ -20,6 +21,15 @@ def from_outside(roots: Sequence[Value], order: Sequence[Value], epoch: int) -> 
     older = [x for node in order for x in node._operands if x._epoch < epoch]
     older += [root for root in roots if root._epoch < epoch]
     return [x for x in older if x._rule is not CONSTANT]
+
+
+def require_no_blocks(order: Sequence[Value]) -> None:
+    """For whatever goes through the chain rule one number at a time."""
+    for name in (node._rule.name for node in order if isinstance(node._rule, Block)):
+        raise ValueError(
+            f"{name} is one node with many results, which cannot be followed step by step: "
+            "call the function without compiling it"
+        )
 
 
 def downstream(start: Value, order: Sequence[Value]) -> set[Value]:

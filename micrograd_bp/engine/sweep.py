@@ -44,24 +44,24 @@ def topological_order(*roots: Value) -> list[Value]:
 def sweep(
     order: Sequence[Value],
     gradients: dict[Value, Scalar],
-    inputs_of: Callable[[Value], Sequence[Scalar]] | None = None,
+    partials_of: Callable[[Value], Sequence[Scalar]] | None = None,
 ) -> dict[Value, Scalar]:
     """Apply the chain rule from the last node to the first, and return `gradients`.
 
     It starts as {output: 1.0} and gains an entry for each node that the output took.
     Thanks to the order, a node has heard from all its users before its own turn comes.
-    `inputs_of` puts something else in place of the recorded numbers: given Values, the
-    sweep builds a graph.
+    `partials_of` takes the partials on something other than the recorded numbers: on Values,
+    the sweep builds a graph.
     """
     for node in reversed(order):
         gradient = gradients.get(node)
         if gradient is None:
             continue
-        partials = iter(node._rule.partials(*(inputs_of(node) if inputs_of else node._inputs)))
+        partials = iter(partials_of(node) if partials_of else node._rule.partials(*node._inputs))
         for operand in node._operands:
             partial = next(partials)  # zip would cost a tenth of the whole sweep
-            if partial is not None:
-                so_far, share = gradients.get(operand), gradient * partial
+            if partial is not None and (share := gradient * partial) is not None:
+                so_far = gradients.get(operand)
                 gradients[operand] = share if so_far is None else so_far + share
     return gradients
 

@@ -60,7 +60,8 @@ class Value(Operand):
     >>> x
     Value(label='x', data=3.0, grad=6.0)
 
-    The `arrays` package adds the methods that NumPy looks for.
+    Three modules add to this class: `arrays.protocols` what NumPy looks for, `copying` how it
+    is pickled, and `compiler.tracing.outside` what `data`, `grad` and `backward` do in a trace.
     """
 
     __slots__ = (
@@ -97,8 +98,6 @@ class Value(Operand):
         """Set `.grad` to ∂self/∂node throughout the graph. Leaves add to what they had."""
         order = sort_results([self])
         gradients = sweep(order, {self: 1.0})
-        if scope.tracers and (tracer := scope.tracer()):
-            gradients = tracer.admit(gradients)
         for node in order:
             node._gradient = gradients.pop(node, NO_GRADIENT)
         for node, gradient in gradients.items():
@@ -110,27 +109,19 @@ class Value(Operand):
 
     @property
     def data(self) -> float:
-        tracer = scope.tracers and scope.tracer()
-        return tracer.read((self,), (self._number,))[0] if tracer else self._number
+        return self._number
 
     @data.setter
     def data(self, number: float) -> None:
-        self._claim("set .data of")
         self._number = number if type(number) is float else as_number(number)
 
     @property
     def grad(self) -> float:
-        self._claim("read .grad of")
         return self._gradient
 
     @grad.setter
     def grad(self, number: float) -> None:
-        self._claim("set .grad of")
         self._gradient = as_number(number)
-
-    def _claim(self, action: str) -> None:
-        if scope.tracers and (tracer := scope.tracer()):
-            tracer.claim(self, action)
 
     @property
     def op(self) -> Op | None:

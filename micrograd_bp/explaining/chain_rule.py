@@ -7,7 +7,7 @@ from itertools import count
 
 from micrograd_bp.engine import Value, topological_order
 from micrograd_bp.engine.op import quietly
-from micrograd_bp.engine.paths import downstream, recorded
+from micrograd_bp.engine.paths import downstream, recorded, require_no_blocks
 from micrograd_bp.engine.sweep import gradients_of
 from micrograd_bp.engine.value import CONSTANT
 from micrograd_bp.explaining import latex
@@ -31,6 +31,7 @@ class _ChainRule:
         self.output, self.wrt, self.places, self.sheet = output, wrt, places, sheet
         order = topological_order(output)
         reached = downstream(wrt, order)
+        require_no_blocks([node for node in order if node in reached])
         self.numbers, self.gradients = recorded(order), gradients_of(output)
         self.nodes = [node for node in order if node in reached and node in self.gradients]
         # Each node's users on the way to the output, with the local derivative of each edge

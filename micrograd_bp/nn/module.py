@@ -89,16 +89,17 @@ class Module:
 
         if not compile or scope.tracer():
             return eagerly()
-        from micrograd_bp.compiler.networks.predicting import predict
+        from micrograd_bp.compiler.models import predict
 
         try:
-            outputs, is_finite = predict(self, forward, rows)
-        except TraceError as error:
-            outputs, is_finite = eagerly(), True  # a real fault is raised again here
-            say_why_eager("predict", error)
-        if not is_finite:
+            return predict(self, forward, rows)
+        except FloatingPointError:
             require_finite(rows, "X")
-        return outputs
+            raise
+        except TraceError as error:
+            outputs = eagerly()  # a real fault is raised again here
+            say_why_eager("predict", error)
+            return outputs
 
 
 def say_why_eager(caller: str, error: TraceError) -> None:

@@ -1,10 +1,8 @@
 """What is to be trained, and what the loop asks of the engine that trains it."""
 
 import math
-from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import repeat
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -12,6 +10,7 @@ from numpy.typing import NDArray
 
 from micrograd_bp.engine import Value
 from micrograd_bp.engine.op import Floats
+from micrograd_bp.engine.store import write_at_once
 from micrograd_bp.nn.losses import Loss
 from micrograd_bp.nn.module import Module
 from micrograd_bp.nn.network import Neuron
@@ -70,11 +69,6 @@ class Job:
 def require_overlap(weights: Iterable[Value], params: Iterable[Value]) -> None:
     if set(params).isdisjoint(weights):
         raise ValueError("the optimizer holds none of this model's parameters")
-
-
-def write_at_once(values: Iterable[Value], numbers: Iterable[float]) -> None:
-    """One call into C, which a Ctrl-C cannot cut in half."""
-    deque(map(setattr, values, repeat("_number"), numbers), maxlen=0)
 
 
 class Trainer(Protocol):

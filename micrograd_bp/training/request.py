@@ -27,7 +27,7 @@ def output_kinds(model: nn.Module, x: Floats) -> list[object]:
         kinds = ["softmax" if last._softmax else neuron.activation for neuron in last.neurons]
         if not any(map(callable, kinds)):
             return list(kinds)
-    from micrograd_bp.compiler.surroundings import Snapshot, Undo, variants_of
+    from micrograd_bp.compiler.tracing.surroundings import Snapshot, Undo, variants_of
 
     def forward() -> list[Value]:
         return calls.run(scope.Call(model), lambda: as_list(model(x.tolist())))
@@ -61,7 +61,7 @@ class Audit:
         }
         if not suspects:
             return
-        from micrograd_bp.compiler.surroundings import Snapshot
+        from micrograd_bp.compiler.tracing.surroundings import Snapshot
 
         self.cleared |= suspects
         snapshot = Snapshot({"model": job.model, "loss": job.loss})

@@ -1,16 +1,17 @@
 """An optimizer's update, traced once as a function of one weight."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from micrograd_bp.arrays.value_array import throughout
-from micrograd_bp.compiler.ir import Instruction
-from micrograd_bp.compiler.passes import optimise
-from micrograd_bp.compiler.surroundings import trace_purely
-from micrograd_bp.compiler.tracing import Trace
+from micrograd_bp.compiler.tracing.bodies import Body
+from micrograd_bp.compiler.tracing.surroundings import trace_purely
+from micrograd_bp.compiler.tracing.trace import Trace, traced
+from micrograd_bp.engine.blocks.block import NUMBER
 from micrograd_bp.engine.op import Op, Operand, Scalar
 from micrograd_bp.engine.refusals import refuse
 from micrograd_bp.optim import Optimizer
@@ -18,36 +19,28 @@ from micrograd_bp.optim import Optimizer
 _ELEMENTWISE = (np.where, np.clip, np.nan_to_num, np.select, np.isclose, np.copy)
 
 
-def trace_rule(optimizer: Optimizer) -> tuple[tuple[Instruction, ...], tuple[int, ...]]:
+def trace_rule(optimizer: Optimizer) -> Body:
+    """From the gradient, lr, step, weight and state to the next weight and state."""
     for name in ("step", "zero_grad"):
         if getattr(getattr(optimizer, name), "__func__", None) is not getattr(Optimizer, name):
             cause = f"{type(optimizer).__name__} has its own {name}(); only update() compiles"
             refuse(cause, is_compiling=True)
     size = 1 + len(optimizer.state)
 
-    def once(needs_watch: bool) -> tuple[tuple[Instruction, ...], tuple[int, ...]]:
-        trace = _RuleTrace(optimizer, needs_watch)
-
-        def work() -> Any:
-            optimizer.lr  # noqa: B018  (as a property, it may depend on the step)
-            weight, *state = (_EachWeight(trace.load("own", n)) for n in range(size))
-            gradient, lr, step = (trace.load(name, 0) for name in ("gradient", "lr", "step"))
-            results = optimizer.update(weight, _EachWeight(gradient), state, lr, step)
-            if trace.parameters or len(results) != size:
-                refuse("update() must return the weight and its state, and read no Value")
-            return optimise(trace.finish([_one(result) for result in results]))
-
-        program = trace.run(work)
-        return tuple(program.code), tuple(program.outputs)
-
-    return trace_purely(once, {"optimizer": optimizer}, has_fallback=True)[0]
-
-
-class _RuleTrace(Trace):
-    def read_progress(self, name: str) -> None:
-        refuse(
-            f"the optimizer reads its `{name}`, which each step changes: use update()'s arguments"
+    def run(trace: Trace) -> tuple[list[Scalar], None]:
+        trace.frozen_progress = (
+            "the optimizer reads its `{}`, which each step changes: use update()'s arguments"
         )
+        optimizer.lr  # noqa: B018  (as a property, it may depend on the step)
+        gradient, lr, step, *own = (trace.symbol(NUMBER) for _ in range(3 + size))
+        weight, *state = map(_EachWeight, own)
+        results = optimizer.update(weight, _EachWeight(gradient), state, lr, step)
+        if trace.parameters.singles or len(results) != size:
+            refuse("update() must return the weight and its state, and read no Value")
+        return [_one(result) for result in results], None
+
+    once = partial(traced, run, optimizer, False)
+    return trace_purely(once, {"optimizer": optimizer}, has_fallback=True)[0].body
 
 
 class _EachWeight(NDArrayOperatorsMixin, Operand):

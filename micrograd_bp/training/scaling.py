@@ -14,11 +14,12 @@ import numpy as np
 from micrograd_bp import nn, optim
 from micrograd_bp.engine import Value
 from micrograd_bp.engine.op import Floats, Scalar
+from micrograd_bp.engine.store import write_at_once
 from micrograd_bp.nn.losses import LOSSES, Loss
 from micrograd_bp.nn.memory import memory_of, scales_of
 from micrograd_bp.nn.network import is_as_drawn, weights_of
 from micrograd_bp.nn.sample import is_plain_mlp
-from micrograd_bp.training.job import Centring, write_at_once
+from micrograd_bp.training.job import Centring
 
 # With the usual eps, Adam rushes along tiny gradients and saturates the units: XOR then sticks
 # for 3 seeds in 100.

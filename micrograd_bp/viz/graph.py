@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 
 from micrograd_bp.engine import Value, ops
+from micrograd_bp.engine.blocks.block import Block, Result
 from micrograd_bp.engine.op import quietly
 from micrograd_bp.engine.paths import downstream, recorded
 from micrograd_bp.engine.value import CONSTANT, NO_GRADIENT
@@ -96,7 +97,7 @@ class Painter:
         self.partials = cache(lambda node: node._rule.partials(*node._inputs))
 
     def gradient(self, node: Value) -> float:
-        return node._gradient
+        return NO_GRADIENT if isinstance(node._rule, Block) else node._gradient
 
     def digraph(self, rankdir: str) -> Any:
         gap = "0.8" if self.grouping == "neuron" else "0.3"  # edge labels make their own room
@@ -119,6 +120,8 @@ class Painter:
             rows = self.summary_rows(box)
         elif last._rule is CONSTANT:
             return style.card([style.cell(self.value(last))], style.LINE)
+        elif isinstance(last._rule, Block):
+            rows = [("<i>many results</i>", "#FFFFFF")]
         else:
             rows = self.node_rows(box)
         rows.insert(0, (self.heading(box), style.ROLE_FILL[_role(last)]))
@@ -190,6 +193,8 @@ class Painter:
         if self.grouping:
             return look | ({"label": f" {link.count:,} edges "} if link.count > 1 else {})
         if link.source.nodes[0]._rule is CONSTANT or self.graph.copies:
+            return look
+        if isinstance(link.user._rule, Block | Result):  # no one number is its derivative
             return look
         partial = self.partials(link.user)[link.index]
         if partial is None:

@@ -9,6 +9,7 @@ from typing import Any
 
 from micrograd_bp.engine import Value, ops
 from micrograd_bp.engine.op import quietly
+from micrograd_bp.engine.paths import require_no_blocks
 from micrograd_bp.engine.sweep import gradients_of, sweep
 from micrograd_bp.engine.value import CONSTANT, NO_GRADIENT
 from micrograd_bp.text import bracketed, formula, number, op_name, printable
@@ -59,6 +60,7 @@ class _Director(Painter):
 
     def __init__(self, output: Value, precision: int) -> None:
         graph = Graph(output)
+        require_no_blocks(graph.nodes)
         _, scene = choose_scene(graph, collapse=None, fold=False)
         self.output, self.gradients = output, gradients_of(output)
         super().__init__(graph, scene, precision)

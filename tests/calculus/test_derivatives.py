@@ -30,7 +30,12 @@ def test_three_orders_against_mpmath(seed):
 def test_forward_and_reverse_modes_agree(seed):
     x = np.random.default_rng(seed).normal(size=3)
     call = Recording(random_function(seed, length=12, n_outputs=5), [x], {}, [0])
-    close(call.forward_mode(), call.reverse_mode())
+    forward = call.graph.push([{j: 1.0} for j in range(3)])
+    reverse = [call.graph.pull([(k, 1.0)]) for k in range(5)]
+    close(
+        [[row.get(j, 0) for j in range(3)] for row in forward],
+        np.nan_to_num(np.array(reverse, float)),
+    )
 
 
 def test_rosenbrock_against_scipy():

@@ -8,7 +8,7 @@ import pytest
 
 import micrograd_bp as mg
 from helpers import arity, close, rosenbrock
-from micrograd_bp.compiler import vector_math
+from micrograd_bp.compiler.codegen import vector_math
 from micrograd_bp.engine import OPS
 from programs import random_function
 

@@ -28,7 +28,7 @@ import tqdm
 import micrograd_bp as mg
 from helpers import close, marked_line
 from micrograd_bp import nn
-from micrograd_bp.compiler import native
+from micrograd_bp.compiler.runtime import native
 
 
 @dataclasses.dataclass
@@ -176,7 +176,7 @@ def test_the_same_program_is_not_compiled_again(monkeypatch):
     settings = {"k": 2, "other": 0}
     f = mg.jit(lambda x: settings["k"] * x)
     f(1.0)
-    monkeypatch.setattr(native, "compile_entry", None)
+    monkeypatch.setattr(native, "machine_code", None)
     settings["other"] = 1
     assert f(2.0) == 4
 

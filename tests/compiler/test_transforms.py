@@ -17,7 +17,8 @@ import pytest
 import micrograd_bp as mg
 from helpers import close, rosenbrock
 from micrograd_bp import Value
-from micrograd_bp.compiler import native, symbols
+from micrograd_bp.compiler.runtime import native
+from micrograd_bp.compiler.tracing import symbols
 
 
 def test_closed_over_values_are_read_at_each_call():
@@ -33,7 +34,7 @@ def test_closed_over_values_are_read_at_each_call():
     assert (compiled(1), rows([1])[0], slope(1), w.grad) == (112, 112, 9, 0)
 
 
-def test_given_values_it_runs_its_python():
+def test_given_values_it_keeps_their_gradients():
     x = Value(3.0)
     (mg.jit(lambda v: (v * v).sum())([x, 1]) + mg.vmap(lambda v: 2 * v)([x, x]).sum()).backward()
     assert x.grad == 10
@@ -167,7 +168,7 @@ def test_a_deep_graph_in_a_thread_with_a_small_stack(in_haste, monkeypatch):
             x = x * 1.0001 + 1
         return x
 
-    monkeypatch.setattr("micrograd_bp.compiler.kernels.HASTE_FROM", 0 if in_haste else math.inf)
+    monkeypatch.setattr(native, "HASTE_FROM", 0 if in_haste else math.inf)
     before = threading.stack_size(512 * 1024)
     with ThreadPoolExecutor() as pool:
         slope = pool.submit(mg.jit(mg.grad(chain)), 1.0)
@@ -209,16 +210,16 @@ def test_processes_after_compiling(method):
 
 
 def test_unreachable_code_is_freed(monkeypatch):
-    engines, compile_entry = [], native.compile_entry
+    engines, machine_code = [], native.machine_code
 
-    def watched(*args, **options):
-        function = compile_entry(*args, **options)
-        engines.append(weakref.ref(function.engine))
-        return function
+    def watched(*args):
+        engine, addresses = machine_code(*args)
+        engines.append(weakref.ref(engine))
+        return engine, addresses
 
-    monkeypatch.setattr(native, "compile_entry", watched)
-    f = mg.jit(abs)
-    assert (f(-1.0), f(-2.0), len(engines)) == (1, 2, 1)
+    monkeypatch.setattr(native, "machine_code", watched)
+    f = mg.jit(lambda x: abs(x) + 0.125)
+    assert (f(-1.0), f(-2.0), len(engines)) == (1.125, 2.125, 1)
     del f
     gc.collect()
     assert engines[0]() is None

@@ -15,8 +15,8 @@ import pytest
 import micrograd_bp as mg
 from helpers import XOR, close, flat_weights, random_problem
 from micrograd_bp import Value, nn, optim
-from micrograd_bp.compiler import native
-from micrograd_bp.compiler.networks import steps
+from micrograd_bp.compiler.codegen import phases
+from micrograd_bp.compiler.runtime import kernels, native
 
 OPTIMIZERS = [
     lambda params: optim.SGD(params, 0.1),
@@ -71,17 +71,19 @@ def test_random_networks(seed, width, agree):
 @pytest.mark.parametrize("cores", [1, 3])
 def test_large_batches_and_threads(batch_size, cores, agree, monkeypatch):
     monkeypatch.setattr(native, "core_count", lambda: cores)
-    monkeypatch.setattr(steps, "NANOSECONDS_A_THREAD", 1)
-    monkeypatch.setattr(native.Crew, "threads", lambda crew, *_: nullcontext(crew.most))
+    monkeypatch.setattr(phases, "NANOSECONDS_A_THREAD", 1)
+    monkeypatch.setattr(phases, "NANOSECONDS_TO_WAKE", 1)
+    monkeypatch.setattr(kernels.Crew, "threads", lambda crew, *_: nullcontext(crew.most))
     agree(*random_problem(0, [19, 5, 2], rows=301), batch_size=batch_size, epochs=1)
 
 
 def test_threads_that_split_the_units_give_the_same_bits_as_one(agree, monkeypatch):
     monkeypatch.setattr(native, "core_count", lambda: 2)
-    monkeypatch.setattr(steps, "NANOSECONDS_A_THREAD", 1)
+    monkeypatch.setattr(phases, "NANOSECONDS_A_THREAD", 1)
+    monkeypatch.setattr(phases, "NANOSECONDS_TO_WAKE", 1)
     runs = []
     for threads in (1, 2):
-        monkeypatch.setattr(native.Crew, "threads", lambda *_, n=threads: nullcontext(n))
+        monkeypatch.setattr(kernels.Crew, "threads", lambda *_, n=threads: nullcontext(n))
         model, X, T = random_problem(0, [50, 45, 13, 2], rows=205, activation="tanh")
         agree(model, X[:23], T[:23], batch_size=9, epochs=1)
         mg.fit(model, X, T, epochs=300, batch_size=9, seed=0)
@@ -208,20 +210,20 @@ def test_a_second_call_does_not_compile(monkeypatch):
     optimizer = optim.SGD(model.parameters(), 1.0)
     mg.fit(model, *XOR, optimizer=optimizer)
     before = model.predict(XOR[0])
-    monkeypatch.setattr(native, "compile_entry", None)
+    monkeypatch.setattr(native, "machine_code", None)
     optimizer.lr = 0.3
     mg.fit(model, *XOR, optimizer=optimizer)
     assert model.predict(XOR[0][:1]) != before[0]
 
 
 def test_the_code_does_not_grow_with_the_weights(monkeypatch):
-    lengths, compile_entry = [], native.compile_entry
+    lengths, machine_code = [], native.machine_code
     monkeypatch.setattr(
-        native, "compile_entry", lambda fn: lengths.append(fn.module.length) or compile_entry(fn)
+        native, "machine_code", lambda *args: lengths.append(len(args[0])) or machine_code(*args)
     )
     for n in (64, 256):
         mg.fit(nn.MLP(n, [n, 2], seed=0), np.ones((4, n)), [0, 1, 0, 1], epochs=1)
-    assert lengths[1] < 1.2 * lengths[0]
+    assert lengths[-1] < 1.2 * lengths[0]
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -393,7 +395,7 @@ def test_what_changes_during_training_is_not_frozen(kind, make_loss, cause, caps
 
 
 def test_a_fault_of_ours_is_no_reason_to_fall_back(monkeypatch):
-    monkeypatch.setattr(native, "compile_entry", lambda fn: {}["fault"])
+    monkeypatch.setattr(native, "machine_code", lambda *_: {}["fault"])
     model = nn.MLP(2, [37, 1])
     before = flat_weights(model).tolist()
     for call in (lambda: mg.fit(model, *XOR), lambda: model.predict(XOR[0])):

@@ -1,0 +1,1 @@
+"""The intermediate representation, its interpreter, and the passes that improve it."""

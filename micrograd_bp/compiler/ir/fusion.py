@@ -1,0 +1,122 @@
+"""Joining loops over the same rows, so that what one hands to the next is never stored."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from micrograd_bp.compiler.ir.program import Instruction, Program
+from micrograd_bp.compiler.ir.rewriter import Made, Moved, Rewriter, Share, stacked_by
+
+
+class Fuser(Rewriter):
+    """One level of nesting at a time: the joined bodies' own loops wait for the next run."""
+
+    def inline(self, program: Program, inputs: Sequence[int]) -> list[int]:
+        return super().inline(_substituted(program) if "same" in program.ops else program, inputs)
+
+    def copy_all(self, program: Program, moved: Moved) -> None:
+        if "loop" not in program.ops:
+            return super().copy_all(program, moved)
+        for group in _groups(program):
+            if len(group) == 1:
+                moved[group[0]] = self.copy(program.code[group[0]], moved)
+            else:
+                self.fuse(program.code, group, moved)
+
+    def fuse(self, code: Sequence[Instruction], group: list[int], moved: Any) -> None:
+        outputs: dict[int, list[int]] = {}
+
+        def step(i: int, _: Sequence[int], share: Share) -> Made:
+            def part(array: int, extent: int) -> int:
+                op, sources, result = code[array]
+                if op == "result" and sources[0] in outputs:
+                    return outputs[sources[0]][result.position]
+                return share(moved[array], extent)
+
+            stacks, sums = [], []
+            for member in group:
+                _, (_, *operands), (steps, body) = code[member]
+                shares = list(map(part, operands, steps.shares))
+                captured = [moved[x] for x in operands[len(shares) :]]
+                outputs[member] = self.inline(body, [i, *shares, *captured])
+                stacks += outputs[member][: steps.stacks]
+                sums += outputs[member][steps.stacks :]
+            return (), stacks, sums
+
+        _, (count, *_), (steps, _) = code[group[0]]
+        _, stacks, sums = map(iter, self.loop(steps, moved[count], (), step))
+        for member in group:
+            n = code[member][2][0].stacks
+            moved[member] = [next(stacks if k < n else sums) for k in range(len(outputs[member]))]
+
+
+def is_parallel(instruction: Instruction) -> bool:
+    return instruction[0] == "loop" and not instruction[2][0].states
+
+
+def _groups(program: Program) -> list[list[int]]:
+    """The instructions in an order that allows it, with the loops to be joined side by side.
+
+    Whatever needs all of a loop's steps comes a stage later. Loops of one stage and count are
+    joined if one feeds the other, or if they read the same array.
+    """
+    code, stages = program.code, [0] * len(program.code)
+    leaders = list(range(len(code)))
+    readers: dict[Any, int] = {}
+
+    def leader(i: int) -> int:
+        while leaders[i] != i:
+            leaders[i] = i = leaders[leaders[i]]
+        return i
+
+    for i, (op, operands, detail) in enumerate(code):
+        if not is_parallel(code[i]):
+            is_after = op == "result" and is_parallel(code[operands[0]])
+            stages[i] = max([stages[j] for j in operands], default=0) + is_after
+            continue
+        shares, feeders = list(zip(operands[1:], detail[0].shares)), []
+        for k, j in enumerate(operands):
+            source, extent = (0 < k <= len(shares) and stacked_by(code, j)) or (0, None)
+            if extent is not None and (j, extent) == shares[k - 1] and is_parallel(code[source]):
+                if code[source][1][0] == operands[0]:
+                    feeders.append(j := source)
+            stages[i] = max(stages[i], stages[j])
+        keys = [(stages[i], operands[0], array) for array, _ in shares or [(None, 0)]]
+        for other in (*feeders, *(readers.setdefault(key, i) for key in keys)):
+            if stages[other] == stages[i]:
+                leaders[leader(other)] = leader(i)
+    groups = defaultdict(list)
+    for i in range(program.inputs, len(code)):
+        groups[stages[i], is_parallel(code[i]), leader(i)].append(i)
+    return [groups[key] for key in sorted(groups)]
+
+
+def _substituted(program: Program) -> Program:
+    """With each `same` carried out. A substitute may stand after the first use of its original."""
+    code, substitutes, retired = program.code, dict[tuple[int, int], int](), set[int]()
+    for i, (op, operands, positions) in enumerate(code):
+        if op == "same":
+            retired |= {i, operands[0]}
+            substitutes = {
+                (operands[0], k): x for k, x in zip(positions, operands[1:])
+            } | substitutes
+
+    def actual(i: int) -> int:
+        while (
+            code[i][0] == "result" and (key := (code[i][1][0], code[i][2].position)) in substitutes
+        ):
+            i = substitutes[key]
+        return i
+
+    moved: dict[int, int] = {}
+    ordered: list[Instruction] = []
+    for root in (i for i in range(len(code)) if i not in retired):
+        waiting = [root] if code[root][0] != "result" or root in program.outputs else []
+        while waiting:
+            op, operands, detail = code[i := actual(waiting[-1])]
+            if missing := [j for j in map(actual, operands) if j not in moved]:
+                waiting += missing
+            elif actual(waiting.pop()) not in moved:
+                moved[i] = len(ordered)
+                ordered.append((op, tuple(moved[actual(j)] for j in operands), detail))
+    return Program(program.inputs, tuple(ordered), tuple(moved[actual(i)] for i in program.outputs))

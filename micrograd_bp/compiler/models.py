@@ -1,0 +1,50 @@
+"""A model's outputs for many rows: `vmap` of its forward pass, on lists as the model takes them."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from micrograd_bp.compiler.rows import for_rows
+from micrograd_bp.compiler.runtime.kernels import kernel_for
+from micrograd_bp.compiler.tracing.outside import Datum
+from micrograd_bp.compiler.tracing.surroundings import Snapshot, trace_purely, variants_of
+from micrograd_bp.compiler.tracing.trace import Trace, traced
+from micrograd_bp.engine import Value
+from micrograd_bp.engine.blocks.block import NUMBER
+from micrograd_bp.engine.blocks.linear import pack
+from micrograd_bp.engine.blocks.loops import loop
+from micrograd_bp.engine.op import Floats, Scalar
+
+
+def row_of(trace: Trace, size: int) -> tuple[Scalar, list[Value]]:
+    """A new input, and its elements."""
+    row = trace.symbol(size)
+    return row, [trace.argument(row, k, Datum) for k in range(size)]
+
+
+def predict(model: object, forward: Callable[[Any], list[Any]], X: Floats) -> Floats:
+    """A FloatingPointError says that X is not finite, which is cheap to see while it is read."""
+    columns = X.shape[1]
+
+    def run(trace: Trace) -> tuple[list[Scalar], int]:
+        row, x = row_of(trace, columns)
+        _, _, (zero,) = loop(lambda i, _, xs: ((), (), [0.0 * xs[0]]), columns, xs=[(row, NUMBER)])
+        trace.require(zero == 0.0, FloatingPointError, "X is not finite")
+        outputs = forward(x)
+        return [pack(outputs)], len(outputs)
+
+    def compile() -> tuple[Any, Snapshot]:
+        once = partial(traced, run, model, False)
+        (body, layout, size), snapshot = trace_purely(once, {"model": model}, has_fallback=True)
+        return (
+            kernel_for(for_rows(body, [True], [False], False).program, True),
+            layout,
+            size,
+        ), snapshot
+
+    kernel, layout, size = variants_of(model).get(("predict", id(model), columns), compile)
+    out = np.empty((len(X), size))
+    kernel.run(float(len(X)), X, *layout.current(), out)
+    return out

@@ -1,1 +1,0 @@
-"""Compiling a model: dot products that share an input stay together, as a matrix product."""

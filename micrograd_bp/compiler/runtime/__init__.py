@@ -1,0 +1,1 @@
+"""Machine code, and running it: memory, threads and Ctrl-C."""

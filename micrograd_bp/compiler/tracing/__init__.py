@@ -1,0 +1,1 @@
+"""Running Python once on symbols, and knowing when what it recorded no longer holds."""

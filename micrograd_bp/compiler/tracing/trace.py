@@ -1,0 +1,216 @@
+"""Running Python once, with symbols in `.data`."""
+
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from micrograd_bp.compiler.ir.program import Check, Input, Table
+from micrograd_bp.compiler.tracing.bodies import Body, Source
+from micrograd_bp.compiler.tracing.outside import TracedValue
+from micrograd_bp.compiler.tracing.parameters import Layout, Parameters
+from micrograd_bp.compiler.tracing.surroundings import identities, repeatable
+from micrograd_bp.compiler.tracing.symbols import Recorder, Symbol
+from micrograd_bp.engine import Op, Value, calls, handlers, scope
+from micrograd_bp.engine.op import Scalar
+from micrograd_bp.engine.refusals import refuse, users_line
+from micrograd_bp.engine.scope import Result
+from micrograd_bp.engine.value import data_of
+
+
+class Traced(NamedTuple):
+    """The body's last inputs are the layout's arrays."""
+
+    body: Body
+    layout: Layout
+    notes: Any  # the caller's, which two traces must agree on too
+
+    def __eq__(self, other: Any) -> bool:
+        keys = [(x.body.program, identities(x.layout.values), x.notes) for x in (self, other)]
+        return keys[0] == keys[1]
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+
+class Trace(Recorder):
+    """Every Value made before the trace is a parameter, which compiled code reads at each call."""
+
+    def __init__(self, function: object = None, needs_watch: bool = False) -> None:
+        super().__init__()
+        self.call = scope.Call(function, needs_watch)
+        self.epoch = self.call.epoch
+        self.parameters = Parameters(self, self.epoch)
+        self.sources: dict[Value, Source] = {}
+        self.is_parallel = False  # inside a loop whose steps may get the vector lanes
+        self.frozen_progress = ""  # why it must not read an optimizer's steps or state
+        self.has_nan = False
+        self.substitutes: dict[Value, Callable[[], Value]] = {}  # for some Values from outside
+        self.innermost = 0  # the epoch in which the innermost body began
+
+    def run(self, work: Callable[[], Result]) -> Result:
+        """Trace what this thread does."""
+        thread = threading.get_ident()
+        try:
+            scope.tracers[thread] = self
+            return calls.run(self.call, work)
+        finally:
+            del scope.tracers[thread]
+            self.regions[0].is_open = False
+
+    def argument(
+        self, input: Symbol, position: int | None = None, kind: type[Value] = TracedValue
+    ) -> Value:
+        """A leaf for the latest input, or for one element of it."""
+        node = kind(input if position is None else self.element(input, position))  # type: ignore[arg-type]
+        self.sources[node] = Source(len(self.regions[0].inputs) - 1, position)
+        self.call.arguments.append(node)
+        return node
+
+    def finish(self, outputs: Sequence[Scalar], keeps_graph: bool | None) -> tuple[Body, Layout]:
+        """With None, the graph is kept if there are parameters for it to lead to."""
+        for output in outputs:
+            data_of(output)  # it may be one more parameter
+        arrays, sources = self.parameters.finish()
+        keeps_graph = bool(arrays) if keeps_graph is None else keeps_graph
+        leaves = self.sources | sources if keeps_graph else None
+        return Body(self, self.regions[0], outputs, leaves, self.epoch), Layout(arrays)
+
+    def start(self, op: Op, operands: Any, inputs: Any, is_numpy: bool | None) -> Any:
+        """A node with its number, and its operands and inputs as the trace sees them."""
+        if self.substitutes:
+            operands, given = tuple(map(self.substituted, operands)), operands
+            inputs = [x if a is b else a._number for a, b, x in zip(operands, given, inputs)]
+        epoch, read = self.epoch, self.parameters.read
+        inputs = tuple([x if v._epoch >= epoch else read(v) for v, x in zip(operands, inputs)])
+        if self.call.needs_watch and is_numpy is not None:
+            handlers.honour(op.name, inputs, is_numpy)
+        number = op(*inputs) if type(op) is Op else op.evaluate(inputs)
+        node = object.__new__(TracedValue if type(number) is Symbol else Value)
+        node._number = number
+        return node, operands, inputs
+
+    def substituted(self, x: Value) -> Value:
+        if x not in self.substitutes:
+            return x
+        stand_in = self.substitutes.pop(x)()
+        self.substitutes[x] = lambda: stand_in
+        return stand_in
+
+    def read(self, value: Value) -> Scalar:
+        """The number of a Value from outside."""
+        return (
+            self.substituted(value)._number
+            if value in self.substitutes
+            else self.parameters.read(value)
+        )
+
+    def claim(self, value: Value, action: str) -> None:
+        if value._epoch < self.epoch or self.parameters.is_matrix(value):
+            refuse(
+                f"a compiled function cannot {action} a Value from outside it: return "
+                "derivatives with mg.grad, or train with mg.fit"
+            )
+        if value._epoch < self.innermost and not action.startswith("read"):
+            refuse(f"the body of a loop or a branch cannot {action} a Value from outside it")
+
+    def dot(self, xs: Any, ys: Any, bias: Scalar) -> Value | None:
+        unit = None if self.substitutes else self.parameters.dot(xs, ys)
+        return unit if unit is None or bias is None else unit + bias
+
+    def settle(self) -> None:
+        self.parameters.settle()
+
+    def has_met_nan(self) -> bool:
+        return self.has_nan or "nan" in self.constants
+
+    def read_progress(self, name: str) -> None:
+        """An optimizer's steps and state are surroundings like any other, except in training."""
+        if self.frozen_progress:
+            refuse(self.frozen_progress.format(name))
+
+    def table(self, numbers: Any) -> Symbol:
+        is_integer = numbers.dtype.kind == "i"
+        self.has_nan |= not is_integer and bool(np.isnan(numbers).any())
+        return self.emit("table", (), Table.of(numbers, is_integer), self.regions[0])
+
+    def is_copied(self, value: int) -> bool:
+        return self.code[value][0] in ("const", "table")
+
+    def index(self, x: Scalar, length: int, axis: int) -> Symbol:
+        line = users_line().replace("{", "{{").replace("}", "}}")
+        message = f"index {{:.17g}} is out of bounds for axis {axis} with size {length} ({line})"
+        return self.emit("index", [x], Check(IndexError, message, length))
+
+    def supersede(self, hub: Symbol, results: dict[int, Symbol]) -> None:
+        """Say that some results of a loop or a branch have been computed again."""
+        if self.homes[hub.index] is self.regions[-1]:
+            self.emit("same", [hub, *results.values()], tuple(results))
+
+    def body(
+        self,
+        function: Callable[..., Sequence[Scalar]],
+        kinds: Iterable[tuple[int, bool]],
+        is_parallel: bool = False,
+    ) -> Body:
+        """Trace a function on inputs that each have an extent, and may be a Value."""
+        outer, region = (self.is_parallel, self.innermost), self.open()
+        self.is_parallel, self.innermost = self.is_parallel or is_parallel, scope.new_epoch()
+        try:
+            inputs = [
+                TracedValue(self.symbol(n)) if is_value else self.symbol(n) for n, is_value in kinds
+            ]  # type: ignore[arg-type]
+            outputs = function(*inputs)
+            self.settle()
+            sources = {x: Source(k) for k, x in enumerate(inputs) if isinstance(x, Value)}
+            return Body(self, region, outputs, sources, self.innermost)
+        finally:
+            self.settle()
+            self.close()
+            self.is_parallel, self.innermost = outer
+
+    def unchanging(self, work: Callable[[], Result], roots: dict[str, object]) -> Result:
+        return repeatable(work, roots)
+
+
+def traced(
+    function: Callable[[Trace], tuple[Sequence[Scalar], Any]],
+    owner: object,
+    keeps_graph: bool | None,
+    needs_watch: bool,
+) -> Traced:
+    """Of a function that makes its inputs, calls `owner`, and returns the outputs and notes."""
+    trace = Trace(owner, needs_watch)
+
+    def work() -> tuple[Body, Layout, Any]:
+        outputs, notes = function(trace)
+        return *trace.finish(outputs, keeps_graph), notes
+
+    body, layout, notes = trace.run(work)
+    if layout.arrays != layout.wanted:
+        raw, n = body, body.program.inputs - len(layout.wanted)
+        inputs = [*inputs_of(raw)[:n], *(Input(array.extent) for array in layout.arrays)]
+        body = derived(
+            lambda *xs: raw(*xs[:n], *layout.spread(xs[n:])), inputs, keeps_graph is not False
+        )
+    return Traced(body, layout, notes)
+
+
+def derived(
+    function: Callable[..., Sequence[Scalar]], inputs: Sequence[Input], as_graph: bool
+) -> Body:
+    """The trace of a function of our own, which is made of bodies that are traced already."""
+    trace = Trace()
+
+    def work() -> Body:
+        given = [
+            trace.argument(x) if as_graph else x for x in (trace.symbol(*each) for each in inputs)
+        ]
+        return trace.finish(function(*given), as_graph)[0]
+
+    return scope.without_collector(lambda: trace.run(work))
+
+
+def inputs_of(body: Body) -> list[Input]:
+    return [detail for _, _, detail in body.program.code[: body.program.inputs]]

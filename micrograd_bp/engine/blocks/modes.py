@@ -1,0 +1,139 @@
+"""Reverse and forward mode over a sorted graph, on its numbers or as more graph."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from micrograd_bp.engine import ops, scope
+from micrograd_bp.engine.blocks.block import Block, Body, Element, Gradient, Parts, Result, Tangents
+from micrograd_bp.engine.blocks.linear import entry
+from micrograd_bp.engine.op import Op, Scalar
+from micrograd_bp.engine.sweep import sort_results, sweep
+from micrograd_bp.engine.value import CONSTANT, Value, record
+
+
+class Graph:
+    """The nodes between some inputs and some outputs. With `as_graph`, derivatives are Values."""
+
+    def __init__(
+        self,
+        inputs: Sequence[Value],
+        outputs: Sequence[Scalar],
+        order: list[Value],
+        as_graph: bool,
+    ) -> None:
+        self.inputs, self.outputs, self.order, self.as_graph = inputs, outputs, order, as_graph
+        self.blocks = [node._rule for node in order if type(node._rule) is not Op]
+        if self.blocks and (tracer := scope.tracer()):
+            tracer.settle()
+        if as_graph or self.blocks:  # worth leaving out what no input reaches
+            self.reached, self.order = set(inputs), []
+            for node in order:
+                if node not in self.reached and not self.reached.isdisjoint(node._operands):
+                    self.reached.add(node)
+                    self.order.append(node)
+            self.blocks = [node._rule for node in self.order if isinstance(node._rule, Block)]
+
+    def pull(self, seeds: Iterable[tuple[int, Gradient]], has_hubs: bool = True) -> list[Gradient]:
+        """The gradient of each input, from those of the outputs at some positions."""
+
+        def partials_of(node: Value) -> Sequence[Scalar]:
+            inputs, hub = self._inputs_and_hub(node)
+            if not isinstance(node._rule, Block):
+                return node._rule.partials(*inputs)
+            wanted = [operand in self.reached for operand in node._operands]
+            return node._rule.partials(*inputs, hub=hub if has_hubs else None, wanted=wanted)
+
+        gradients: dict[Value, Gradient] = {}
+        for position, seed in seeds:
+            if isinstance(output := self.outputs[position], Value) and seed is not None:
+                seed = seed.copy() if isinstance(seed, Parts) else seed
+                gradients[output] = gradients[output] + seed if output in gradients else seed
+        sweep(self.order, gradients, partials_of if self.as_graph or self.blocks else None)
+        return list(map(gradients.get, self.inputs))
+
+    def push(self, seeds: Iterable[Tangents], method: str = "push") -> list[Tangents]:
+        """Carry all the directions at once; each node keeps only those that reach it."""
+        tangents: dict[Value, Any] = {x: seed for x, seed in zip(self.inputs, seeds) if seed}
+        for node in self.order:
+            if tangents.keys().isdisjoint(node._operands):
+                continue
+            rule = node._rule
+            if self.blocks or isinstance(rule, Result):
+                given = [tangents.get(operand, {}) for operand in node._operands]
+                if isinstance(rule, Block):
+                    push = getattr(rule, method, rule.push)
+                    tangents[node] = push(*self._inputs_and_hub(node), given)
+                elif isinstance(rule, Element):
+                    found = ((j, entry(tangent, rule.position)) for j, tangent in given[0].items())
+                    tangents[node] = {j: x for j, x in found if x is not None}
+                elif isinstance(rule, Result):
+                    tangents[node] = given[0][rule.position]
+            if node not in tangents:
+                sums = tangents[node] = {}
+                partials = rule.partials(*(_as_values(node) if self.as_graph else node._inputs))
+                for operand, partial in zip(node._operands, partials):
+                    if partial is not None and operand in tangents:
+                        for j, tangent in tangents[operand].items():
+                            share = tangent * partial
+                            sums[j] = sums[j] + share if j in sums else share
+            if not tangents[node]:
+                del tangents[node]
+        return [tangents.get(x, {}) if isinstance(x, Value) else {} for x in self.outputs]
+
+    def _inputs_and_hub(self, node: Value) -> tuple[Sequence[Scalar], Scalar]:
+        return (_as_values(node), node) if self.as_graph else (node._inputs, node._number)
+
+
+def pull_through(
+    body: Callable[..., list[Scalar]],
+    inputs: Sequence[Scalar],
+    gradients: dict[int, Gradient],
+    wanted: Sequence[bool],
+) -> list[Gradient]:
+    """Run a body again, and sweep back through it."""
+    found = iter(_run(body, inputs, wanted).pull(gradients.items()))
+    return [next(found) if is_wanted else None for is_wanted in wanted]
+
+
+def push_through(
+    body: Body, inputs: Sequence[Scalar], tangents: Sequence[Tangents]
+) -> tuple[Sequence[Scalar], list[Tangents]]:
+    """A body's outputs, and their tangents."""
+    graph = _run(body, inputs, list(map(bool, tangents)))
+    pushed = graph.push(filter(None, tangents))
+    outputs = graph.outputs
+    if not graph.as_graph:
+        outputs = [x._number if isinstance(x, Value) else x for x in outputs]
+    return outputs, pushed
+
+
+def _run(
+    body: Callable[..., list[Scalar]], inputs: Sequence[Scalar], active: Sequence[bool]
+) -> Graph:
+    since = scope.new_epoch()
+    stand_ins = [fresh(x) if is_active else x for x, is_active in zip(inputs, active)]
+    outputs = body(*stand_ins)
+    order = sort_results([x for x in outputs if isinstance(x, Value)], since)
+    sources = [x for x, is_active in zip(stand_ins, active) if is_active]
+    return Graph(sources, outputs, order, any(isinstance(x, Value) for x in inputs))
+
+
+def fresh(number: Scalar) -> Value:
+    """A node of its own, to differentiate by."""
+    if not isinstance(number, Value):
+        return Value(number)
+    return type(number)(number.data) if number._rule is CONSTANT else ops.identity(number)
+
+
+def _as_values(node: Value) -> tuple[Scalar, ...]:
+    """A node's operands, for partials that are graph too, at the numbers that the op saw."""
+    return tuple(
+        [
+            number
+            if operand._rule is CONSTANT
+            else operand
+            if operand.data is number
+            else record(ops.identity, (operand,), (number,))
+            for operand, number in zip(node._operands, node._inputs)
+        ]
+    )
