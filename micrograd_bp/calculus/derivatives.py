@@ -34,8 +34,7 @@ class Derivative(Transform):
         call = Recording(
             self.function, args, options, chosen, self.kind * (self.kind != "jacobian")
         )
-        outer = call.call.outer
-        part_of, rows = jacobian_of(call.graph, not (outer and outer.outer)), iter(call.rows)
+        part_of, rows = jacobian_of(call.graph), iter(call.rows)
 
         def blocks(output: Leaf) -> Any:
             """The derivatives of one part of the result, laid out as each chosen argument is."""

@@ -25,7 +25,7 @@ def gradcheck(
     wanted = range(len(args)) if argnums is None else positions(argnums, "argnums")
     chosen = resolve(wanted, len(args), "argnums")
     call = Recording(f, args, {}, chosen)
-    entries = jacobian_of(call.graph, is_outermost=False)(slice(None), slice(None))
+    entries = jacobian_of(call.graph)(slice(None), slice(None))
     automatic = np.reshape(list(map(data_of, entries)), (len(call.outputs), len(call.inputs)))
     for i, nest in call.nests.items():
         start = min((columns.start for columns in call.columns[i]), default=0)

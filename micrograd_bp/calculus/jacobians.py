@@ -26,7 +26,7 @@ Rows: TypeAlias = list[list[Gradient]]  # one for each output, with an entry for
 Blocks: TypeAlias = Callable[[slice, slice], list[Scalar]]
 
 
-def jacobian_of(graph: Graph, is_outermost: bool) -> Blocks:
+def jacobian_of(graph: Graph) -> Blocks:
     """By the mode that takes fewer sweeps; but through a long loop, forwards needs no tape."""
     if not graph.blocks or not scope.tracer():
         is_forward = len(graph.inputs) <= len(graph.outputs) > 1
@@ -41,7 +41,7 @@ def jacobian_of(graph: Graph, is_outermost: bool) -> Blocks:
     def exactly() -> Rows:
         return _forward(graph) if is_forward else _reverse(graph, has_hubs=not is_quick)
 
-    is_quick = is_outermost and _suits_lanes(graph)
+    is_quick = _suits_lanes(graph)
     return _blocks(graph, _quickly(graph, exactly) if is_quick else exactly())
 
 

@@ -43,7 +43,7 @@ class Recording:
             i: [_pieces(a, is_tracing and is_large(a.size) and a.size > least) for a in each.arrays]
             for i, each in flats.items()
         }
-        self.call = call = scope.Call(function, handlers.needs_watch(function))
+        call = scope.Call(function, handlers.needs_watch(function))
         self.inputs: list[Value] = call.arguments
         self.nests = {i: each.nest for i, each in flats.items()}
         self.columns: dict[int, list[slice]] = {i: [] for i in flats}  # of each leaf in `inputs`

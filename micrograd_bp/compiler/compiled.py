@@ -189,8 +189,10 @@ class Compiled(Transform):
 def as_given(array: Any, is_number: bool) -> Given:
     if array.dtype.hasobject:
         return Given.of(array.ravel().tolist(), is_number)
-    return Given(float(array) if is_number else array.ravel())
+    return Given(as_input(array) if is_number else as_input(array).reshape(-1))
 
 
-def filled(nest: Nest) -> list[Leaf]:
-    return [leaf for leaf in leaves(nest) if leaf.size]
+def as_input(array: Any) -> Any:
+    if not array.ndim:
+        return float(array)
+    return array if array.flags.c_contiguous and array.flags.aligned else array.copy()

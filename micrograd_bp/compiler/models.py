@@ -30,9 +30,9 @@ def predict(model: object, forward: Callable[[Any], list[Any]], X: Floats) -> Fl
 
     def run(trace: Trace) -> tuple[list[Scalar], int]:
         row, x = row_of(trace, columns)
+        outputs = forward(x)
         _, _, (zero,) = loop(lambda i, _, xs: ((), (), [0.0 * xs[0]]), columns, xs=[(row, NUMBER)])
         trace.require(zero == 0.0, FloatingPointError, "X is not finite")
-        outputs = forward(x)
         return [pack(outputs)], len(outputs)
 
     def compile() -> tuple[Any, Snapshot]:

@@ -11,7 +11,7 @@ from micrograd_bp.arrays.nests import Branch, Leaf, Nest, Static, leaves
 from micrograd_bp.calculus.derivatives import Argnums
 from micrograd_bp.compiler.blocks import Function
 from micrograd_bp.compiler.codegen.entry import generate
-from micrograd_bp.compiler.compiled import Arguments, Compiled, as_given
+from micrograd_bp.compiler.compiled import Arguments, Compiled, as_given, as_input
 from micrograd_bp.compiler.ir.passes import optimised
 from micrograd_bp.compiler.ir.program import Program
 from micrograd_bp.compiler.runtime.kernels import Kernel, kernel_for
@@ -19,8 +19,8 @@ from micrograd_bp.compiler.tracing.parameters import Layout
 from micrograd_bp.compiler.tracing.surroundings import Snapshot
 from micrograd_bp.engine import scope
 
-_FLOAT64, _INT64 = np.dtype(np.float64), np.dtype(np.int64)
-_NUMBERS = {float: Leaf((), float), int: Leaf((), float), np.float64: Leaf(())}
+_ARRAY, _FLOAT64, _INT64 = np.ndarray, np.dtype(np.float64), np.dtype(np.int64)
+_NUMBERS = frozenset([float, int, np.float64])
 
 
 @dataclass(frozen=True)
@@ -47,41 +47,46 @@ class Jit(Compiled):
     def __call__(self, *args: Any, **options: Any) -> Any:
         if scope.tracers:
             return self.call(args, options)
-        signature: list[Any] = []  # the usual arguments take a short way to the same key
-        inputs, kinds = [], ""
+        signature: list[Any] = []  # the usual arguments take a short way, with a key of its own
+        inputs = []
         for arg in (*args, *options.values()) if options else args:
             kind = type(arg)
             if self.static and len(signature) in self.static:
                 signature.append(Static(arg))
                 continue
-            if kind is np.ndarray and arg.ndim and arg.flags.carray and arg.size:
-                if arg.dtype is not _FLOAT64 and arg.dtype is not _INT64:
-                    return self.call(args, options)
-                signature.append((arg.shape, np.float64, None))
-                kinds += "f" if arg.dtype is _FLOAT64 else "i"
-            elif kind in _NUMBERS and (kind is not int or abs(arg) <= 2**53):
-                signature.append(_NUMBERS[kind])
-                arg, kinds = float(arg), kinds + "f"
-            elif kind is list and arg and _NUMBERS.keys() >= set(map(type, arg)):
-                signature.append(((len(arg),), np.float64, None))
-                arg, kinds = np.array(arg, float), kinds + "f"
+            if kind is _ARRAY and (arg.dtype is _FLOAT64 or arg.dtype is _INT64):
+                signature.append((arg.shape, arg.dtype is _FLOAT64, arg.flags.num))
+            elif kind is float or kind is np.float64:
+                signature.append(kind)
+            elif kind is int and abs(arg) <= 2**53:
+                signature.append(float)
+                arg = float(arg)
+            elif kind is list and _NUMBERS.issuperset(map(type, arg)):
+                signature.append(len(arg))
+                arg = np.array(arg, float)
             else:
                 return self.call(args, options)
             inputs.append(arg)
-        variant = self.variants.entries.get((*signature, *options, kinds))
-        return variant[0](*inputs) if variant and variant[1].holds() else self.call(args, options)
+        key = (*signature, *options) if options else tuple(signature)
+        variant = self.variants.shortcuts.get(key)
+        if variant and variant[1]():
+            return variant[0](*inputs)
+        return self.call(args, options, (key, inputs))
 
-    def call(self, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    def call(self, args: tuple[Any, ...], options: dict[str, Any], shortcut: Any = None) -> Any:
         arguments = Arguments(args, options, self.static_positions(args))
         if scope.tracer():
             return self.inside(arguments, {})
         signature = *arguments.nests, *arguments.keywords, arguments.kinds
-        inputs = [
-            a if a.dtype.hasobject else np.require(a, requirements="CA") if a.ndim else float(a)
-            for a in arguments.arrays
-            if a.size
-        ]
-        return self.variants.get(signature, partial(self.compile, arguments))(*inputs)
+        inputs = [a if a.dtype.hasobject else as_input(a) for a in arguments.arrays if a.size]
+        function = self.variants.get(signature, partial(self.compile, arguments))
+        if (
+            shortcut
+            and len(shortcut[1]) == len(inputs)
+            and all(map(_is_ready, shortcut[1], inputs))
+        ):
+            self.variants.add_shortcut(shortcut[0], signature)
+        return function(*inputs)
 
     def compile(self, arguments: Arguments) -> tuple[Callable[..., Any], Snapshot]:
         found, snapshot = self.trace(arguments, arguments.nests, is_row=False)
@@ -102,6 +107,18 @@ class Jit(Compiled):
         if "O" in arguments.kinds:
             raise TypeError("stages needs plain numbers, not Values")
         return Stages.of(self.trace(arguments, arguments.nests, is_row=False)[0].body.program)
+
+
+def _is_ready(given: Any, wanted: Any) -> bool:
+    """Whether a kernel could have taken an argument as it was."""
+    if type(given) is not _ARRAY:
+        return True
+    return bool(
+        given.ndim
+        and given.dtype == wanted.dtype
+        and given.flags.c_contiguous
+        and given.flags.aligned
+    )
 
 
 def _caller(kernel: Kernel, layout: Layout, nest: Nest) -> Callable[..., Any]:

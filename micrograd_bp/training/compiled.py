@@ -125,7 +125,10 @@ class CompiledTrainer:
         data = self.X, self.job.T, np.ascontiguousarray(rows), bounds
         arrays = [x for each in (self.numbers, self.trained, numbers) for x in self.arrays(each)]
         with self.kernel.crew.threads(int(bounds[-1] - bounds[0])) as threads:
-            self.kernel.run(*settings, *data, *arrays, losses, is_alone=threads == 1)
+            is_alone = threads < self.kernel.crew.most
+            (self.kernel.run_alone if is_alone else self.kernel.run)(
+                *settings, *data, *arrays, losses
+            )
         if np.isfinite(losses).all() and np.isfinite(numbers[0, self.slots]).all():
             self.numbers, self.steps = numbers, self.steps + len(losses)
             return losses

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from micrograd_bp.compiler.codegen.analysis import USUAL_COUNT, Uses, nanoseconds
+from micrograd_bp.compiler.codegen.analysis import Uses, nanoseconds
 from micrograd_bp.compiler.codegen.instructions import compute
 from micrograd_bp.compiler.codegen.lanes import Buffer, Held, Lanes, Real, Whole
 from micrograd_bp.compiler.codegen.llvm import Int, literal, repeated, vector
@@ -84,7 +84,7 @@ class LoopWriter:
             slots[k] = lanes.view(targets.pop(k).buffer, 0, extent, (i, extent or 1))
             if extent:
                 targets[k] = Target(slots.pop(k))
-        place = replace(place, repeats=place.repeats * (self.steps.limit or USUAL_COUNT))
+        place = replace(place, repeats=place.repeats * (self.steps.limit or 1000))
         outputs = place.write(place, self.uses, [i, *state, *shares, *self.captured], targets)
         for k, slot in slots.items():
             lanes.store(outputs[k], slot)

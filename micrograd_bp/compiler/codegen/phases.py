@@ -17,17 +17,17 @@ from micrograd_bp.compiler.runtime import native
 from micrograd_bp.compiler.runtime.support import MAX_PARTS
 
 FEW_ROWS = 128  # up to here, a sum over rows is better split by its entries than by its terms
-NANOSECONDS_A_THREAD = 900  # in a loop, where the other threads are waiting already
+NANOSECONDS_A_THREAD = 500  # in a loop, where the other threads are waiting already
 NANOSECONDS_TO_WAKE = 15_000
 
 
 @dataclass
 class Member:
     index: int
+    maker: int  # of its results: itself, or the loop that is done as its tiles are stored
     split: str  # "rows", which are those of its count; or the "lines" or "columns" of its result
     count: int | None  # the instruction that gives it
     limit: int | None
-    is_heavy: bool = False  # each thread keeps its columns of the matrix in its own cache
 
 
 @dataclass
@@ -51,7 +51,7 @@ def order(uses: Uses, columns_at_once: int) -> Iterator[int | Phase]:
         phase, waiting = Phase(), dict[int, None]()
         for i in indices:
             member = _member(uses, fused.get(i, i), columns_at_once)
-            inside = {uses.epilogues.get(m.index, m.index): m for m in phase.members}
+            inside = {m.maker: m for m in phase.members}
             operands = [*code[i][1], *(code[fused[i]][1] if i in fused else ())]
             needed = [j for j in operands if j in waiting or j in inside]
             if member is None and needed:
@@ -73,23 +73,24 @@ def order(uses: Uses, columns_at_once: int) -> Iterator[int | Phase]:
 
 def _member(uses: Uses, i: int, columns_at_once: int) -> Member | None:
     op, operands, detail = instruction = uses.program.code[i]
+    maker = uses.epilogues.get(i, i)
     if is_parallel(instruction):
-        return Member(i, "rows", operands[0], detail[0].limit)
+        return Member(i, maker, "rows", operands[0], detail[0].limit)
     if op != "product":
         return None
     limit = getattr(detail, detail.over or "rows") or None
     if detail.over and (limit is None or limit > FEW_ROWS):
-        return Member(i, "rows", operands[2], limit)
+        return Member(i, maker, "rows", operands[2], limit)
     # A matrix that outweighs the rows stays put, each part in its thread's cache.
     weights, rows = (
         (detail.rows, detail.depth) if detail.over == "depth" else (detail.depth, detail.rows)
     )
     vectors = -(-detail.columns // columns_at_once)
     if weights > 4 * rows and vectors % cores() == 0 and detail.right.across == 1 and cores() > 1:
-        return Member(i, "columns", None, limit, is_heavy=True)
+        return Member(i, maker, "columns", None, limit)
     if detail.over == "rows":
-        return Member(i, "rows", operands[2], limit)
-    return Member(i, "lines", None, detail.rows)
+        return Member(i, maker, "rows", operands[2], limit)
+    return Member(i, maker, "lines", None, detail.rows)
 
 
 def _may_join(uses: Uses, phase: Phase, member: Member, needed: Sequence[int]) -> bool:
@@ -126,26 +127,19 @@ def _hands_rows(uses: Uses, members: set[int], array: int, user: int) -> bool:
     return maker in members and all(s == extent for j, s in zip(operands, strides) if j == array)
 
 
+def time_to_share(uses: Uses, member: Member) -> float:
+    op, _, detail = uses.program.code[member.index]
+    if op == "product" and min(detail.rows, detail.depth) == 1 and member.split != "rows":
+        return 0.0  # it waits for memory, not for arithmetic
+    return sum(time_of(uses.program.code[i]) for i in {member.index, member.maker})
+
+
 def parts_for(uses: Uses, phase: Phase, repeats: float) -> int:
     """For a phase whose rows have a limit. Waiting grows with the threads, so each needs more."""
-    code = uses.program.code
-    time = sum(
-        time_of(code[j])
-        for m in phase.members
-        for j in {m.index, uses.epilogues.get(m.index, m.index)}
-    )
-    for member in phase.members:
-        op, _, detail = code[member.index]
-        if op == "product" and min(detail.rows, detail.depth) == 1 and member.split != "rows":
-            time -= 0.99 * time_of(code[member.index])  # it waits for memory, not for arithmetic
-            time -= (
-                0.99 * time_of(code[uses.epilogues[member.index]])
-                if member.index in uses.epilogues
-                else 0
-            )
+    time = sum(time_to_share(uses, member) for member in phase.members)
     least = NANOSECONDS_TO_WAKE / repeats + NANOSECONDS_A_THREAD + 0.3 * summed_entries(uses, phase)
-    parts = max(1, min(cores(), round(math.sqrt(max(time, 0) / least))))
-    if any(member.is_heavy for member in phase.members):
+    parts = max(1, min(cores(), round(math.sqrt(time / least))))
+    if any(member.split == "columns" for member in phase.members):
         return next(n for n in range(parts, 0, -1) if cores() % n == 0)
     return min(parts, max(member.limit or 1 for member in phase.members))
 

@@ -89,10 +89,7 @@ class _Writer:
         memory = self.place.memory
         parts = PhaseWriter(self.place, self.uses, phase, self.values, target).write()
         memory.parts = max(memory.parts, parts)
-        done = {
-            j for m in phase.members for j in (m.index, self.uses.epilogues.get(m.index, m.index))
-        }
-        return list(done)
+        return list({i for member in phase.members for i in (member.index, member.maker)})
 
     def _is_additive(self, i: int) -> bool:
         """Whether it is made by adding, and so can be added to something else just as well."""

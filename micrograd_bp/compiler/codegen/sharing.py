@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 from micrograd_bp.compiler.codegen import phases
 from micrograd_bp.compiler.codegen.analysis import Uses, time_of
@@ -15,8 +15,16 @@ from micrograd_bp.compiler.codegen.tiles import Factor, Product, write_product
 from micrograd_bp.compiler.ir.program import extent_of
 from micrograd_bp.engine.blocks.block import NUMBER
 
-BLOCK = 96  # rows; a whole number of vectors and of most tiles' heights
-WORDS_A_BLOCK = 40_000  # beyond these, half as many rows
+BLOCK = 48  # rows; a whole number of vectors and of most tiles' heights
+SHORT_ROW = 128  # words; the processor's own prefetching does better on longer ones
+Span: TypeAlias = tuple[Int, Int]
+
+
+class _Part(NamedTuple):
+    """The program's values as one part sees them, and where it adds up its own sums."""
+
+    values: list[Any]
+    sums: dict[int, Buffer]
 
 
 class PhaseWriter:
@@ -37,7 +45,7 @@ class PhaseWriter:
         self.passing: dict[int, int] = {}  # arrays that no other phase reads, by a row's length
         inside = {member.index for member in phase.members}
         for member in phase.members:
-            maker = uses.epilogues.get(member.index, member.index)
+            maker = member.maker
             for i in (
                 uses.results.get(maker, {0: maker}).values()
                 if self.code[maker][0] == "loop"
@@ -111,70 +119,66 @@ class PhaseWriter:
         ll, members, values = self.ll, self.phase.members, list(self.values)
         if most > 1 or self.phase.is_blocked:
             for member in members:  # the next vector is another part's or block's
-                maker = self.uses.epilogues.get(member.index, member.index)
-                for i in (maker, *self.uses.results.get(maker, {}).values()):
+                for i in (member.maker, *self.uses.results.get(member.maker, {}).values()):
                     if isinstance(values[i], Buffer):
                         values[i] = values[i]._replace(owns_padding=False)
         if not self.phase.is_blocked:
             for member in members:
                 span, usual = self._share(member, part, parts, most)
-                self.write_member(place, member, values, sums, span, usual)
+                self.write_member(place, member, _Part(values, sums), span, usual)
             return
         (first, last), _ = self._share(members[0], part, parts, most)
-        rows = BLOCK // 2 if BLOCK * sum(self.passing.values()) > WORDS_A_BLOCK else BLOCK
-        rooms = {i: place.memory.array(place.lanes, rows * n) for i, n in self.passing.items()}
-        with ll.loop(first, last, rows) as block:
+        rooms = {i: place.memory.array(place.lanes, BLOCK * n) for i, n in self.passing.items()}
+        with ll.loop(first, last, BLOCK) as block:
             write_poll(
-                place.lanes, sum(time_of(self.code[m.index], rows) for m in members), block.after
+                place.lanes, sum(time_of(self.code[m.index], BLOCK) for m in members), block.after
             )
             for i, room in rooms.items():
                 values[i] = place.lanes.view(
                     room, ll.times(block.index, -self.passing[i]), room.size
                 )
-            span = block.index, ll.smaller(ll.add(block.index, rows), last)
+            span = block.index, ll.smaller(ll.add(block.index, BLOCK), last)
             for member in members:
-                self.write_member(place, member, values, sums, span, rows)
+                self.write_member(place, member, _Part(values, sums), span, BLOCK)
 
-    def _share(
-        self, member: Member, part: Int, parts: Int, most: int
-    ) -> tuple[tuple[Int, Int], int]:
+    def _share(self, member: Member, part: Int, parts: Int, most: int) -> tuple[Span, int]:
         """A part's span of what a member is split by, and its usual length."""
-        ll, width, detail = self.ll, self.place.lanes.host_width, self.code[member.index][2]
-        count: Int = (
-            self.counts[member.index]
-            if member.split == "rows"
-            else getattr(detail, {"lines": "rows"}.get(member.split, "columns"))
-        )
-        limit = member.limit if member.split == "rows" else int(count)
+        ll, width, count = self.ll, self.place.lanes.host_width, self.counts[member.index]
+        limit, detail = member.limit, self.code[member.index][2]
+        if member.split != "rows":
+            count = limit = detail.rows if member.split == "lines" else detail.columns
         if most == 1:
             return (0, count), limit or BLOCK
         if limit is None:
             size: Int = ll.let("i64", f"udiv i64 {ll.add(count, ll.add(parts, -1))}, {parts}")
             size = ll.rounded_down(ll.add(size, width - 1), width)
+        elif self._is_trifle(member):
+            size = limit
         else:
-            is_coarse = member.split == "columns" or (
-                member.split == "rows" and limit > phases.FEW_ROWS
+            is_coarse = member.split == "columns" or limit > phases.FEW_ROWS
+            size = round_up(
+                -(-limit // most), width if is_coarse and member.split != "lines" else 1
             )
-            size = round_up(-(-limit // most), width if is_coarse else 1)
         start = ll.let("i64", f"mul i64 {part}, {size}")
-        return (
-            ll.smaller(start, count),
-            ll.smaller(ll.add(start, size), count),
-        ), size if isinstance(size, int) else BLOCK
+        span = ll.smaller(start, count), ll.smaller(ll.add(start, size), count)
+        return span, size if isinstance(size, int) else BLOCK
+
+    def _is_trifle(self, member: Member) -> bool:
+        """Then the first part does it all, and its results need not move between caches."""
+        times = {m.index: phases.time_to_share(self.uses, m) for m in self.phase.members}
+        is_free = not self.phase.is_chain and member.split != "columns"
+        return is_free and times[member.index] < sum(times.values()) / 10
 
     def write_member(
-        self,
-        place: Place,
-        member: Member,
-        values: list[Any],
-        sums: dict[int, Buffer],
-        span: tuple[Int, Int],
-        usual: int,
+        self, place: Place, member: Member, part: _Part, span: Span, usual: int
     ) -> None:
-        i = member.index
-        if self.code[i][0] == "product":
-            return self.write_product(place, member, values, sums, span, usual)
-        loop, results = self._loop(i, values), self.uses.results[i]
+        if self.code[member.index][0] == "product":
+            return self.write_product(place, member, part, span, usual)
+        loop, results, (values, sums) = (
+            self._loop(member.index, part),
+            self.uses.results[member.index],
+            part,
+        )
         targets = {
             k: Target(sums.get(j) or values[j], j in sums)
             for k, j in results.items()
@@ -183,83 +187,77 @@ class PhaseWriter:
         for k, total in zip(loop.totals, loop.side_by_side(place, *span, targets)):
             place.lanes.add(Real(total), sums[results[k]])
 
-    def _loop(self, i: int, values: list[Any]) -> LoopWriter:
+    def _loop(self, i: int, part: _Part) -> LoopWriter:
         _, operands, (steps, body) = self.code[i]
-        return LoopWriter(steps, body, [values[j] for j in operands])
+        return LoopWriter(steps, body, [part.values[j] for j in operands])
 
     def write_product(
-        self,
-        place: Place,
-        member: Member,
-        values: list[Any],
-        sums: dict[int, Buffer],
-        span: tuple[Int, Int],
-        usual: int,
+        self, place: Place, member: Member, part: _Part, span: Span, usual: int
     ) -> None:
-        i = member.index
-        _, (a, b, *more), (rows, depth, columns, left, right, out, _, over) = self.code[i]
-        spans: dict[str, Any] = {"rows": ((0, rows), rows), "depth": ((0, depth), depth)}
-        spans["columns"] = (0, columns), columns
-        if over:
-            spans[over] = (0, self.counts[i]), spans[over][1]
-        spans[{"rows": over, "lines": "rows"}.get(member.split, "columns")] = span, usual
-        chosen = values[more[1]] if len(more) > 1 else None
-        epilogue = self.uses.epilogues.get(i)
-        width = place.lanes.host_width
-        has_room = out.across == 1 and out.down >= round_up(columns, width) and over != "rows"
-        is_padded = right.across == 1 and right.down >= round_up(columns, width) and over != "depth"
-        is_padded = is_padded and extent_of(self.code[b]) >= depth * right.down
+        i, width = member.index, place.lanes.host_width
+        _, (a, b, *more), detail = self.code[i]
+        left, right, out, over = detail.left, detail.right, detail.out, detail.over
+        sizes = {name: getattr(detail, name) for name in ("rows", "depth", "columns")}
+        spans: dict[str, Span] = {
+            k: (0, self.counts[i] if k == over else n) for k, n in sizes.items()
+        }
+        axis = {"rows": over, "lines": "rows"}.get(member.split, "columns")
+        spans[axis], sizes[axis] = span, usual
+        first, second, chosen = (
+            part.values[a],
+            part.values[b],
+            part.values[more[1]] if more[1:] else None,
+        )
+        whole_vectors = round_up(detail.columns, width)
+        if (
+            right.across == 1
+            and extent_of(self.code[b]) >= detail.depth * right.down
+            and over != "depth"
+        ):
+            second = second._replace(is_padded=second.is_padded or right.down >= whole_vectors)
+        lengths = (left.down, 0) if over == "rows" else (left.across, right.down)  # of a row
+        ahead = [
+            BLOCK
+            * n
+            * (self.phase.is_blocked and x.end is not None and n <= SHORT_ROW and not chosen)
+            for x, n in zip((first, second), lengths)
+        ]
         factors = (
             Factor(
-                values[a],
+                first,
                 left.down,
                 left.across,
-                *spans["rows"],
+                spans["rows"],
+                sizes["rows"],
                 left.skips,
                 chosen,
-                bool(chosen) and over == "depth",
+                is_chosen_by_k=bool(chosen) and over == "depth",
+                ahead=ahead[0],
             ),
             Factor(
-                values[b]._replace(is_padded=values[b].is_padded or is_padded),
+                second,
                 right.across,
                 right.down,
-                *spans["columns"],
+                spans["columns"],
+                sizes["columns"],
                 right.skips,
+                ahead=ahead[1],
+                is_ragged=sizes["columns"] != detail.columns != whole_vectors,
             ),
         )
-        is_ragged = member.split == "columns" and columns % width and usual != columns
 
         def finish(lanes: Lanes, row: Whole, column: Whole, total: Real) -> None:
-            if has_room and column.is_counter and epilogue is not None:
-                lanes = replace(lanes, last=None, tail=None, active=None)
-            elif is_ragged:
-                lanes = lanes.ending_after(self.ll.minus(columns, column.value))
             terms = (row, out.down), (column, out.across)
-            if epilogue is None:
-                spot = lanes.view(
-                    (sums.get(i) or values[i])._replace(owns_padding=False), 0, NUMBER, *terms
-                )
-                return (
-                    lanes.add(total, spot._replace(is_varying=True))
-                    if i in sums
-                    else lanes.store(total, spot)
-                )
-            position = lanes.view(Buffer("", 0, 0), 0, NUMBER, *terms).offset
-            self.write_epilogue(place.on(lanes), i, values, Whole(position, True, True), total)
+            if member.maker == i:
+                spot = lanes.view(part.sums.get(i) or part.values[i], 0, NUMBER, *terms)
+                spot = spot._replace(is_varying=True, owns_padding=False)
+                return lanes.add(total, spot) if i in part.sums else lanes.store(total, spot)
+            if column.is_counter and out.down >= whole_vectors:  # the padding can take it
+                lanes = replace(lanes, last=None, tail=None, active=None)
+            position = Whole(lanes.view(Buffer("", 0, 0), 0, NUMBER, *terms).offset, True, True)
+            part.values[i], results = total, self.uses.results[member.maker].items()
+            targets = {k: Target(part.values[j]._replace(owns_padding=False)) for k, j in results}
+            self._loop(member.maker, part).step(place.on(lanes), position, (), targets, [])
 
-        write_product(
-            place.lanes,
-            place.memory,
-            Product(*factors, spans["depth"][0], finish, self.uses.is_decoded(i)),
-        )
-
-    def write_epilogue(
-        self, place: Place, product: int, values: list[Any], position: Whole, total: Real
-    ) -> None:
-        i = self.uses.epilogues[product]
-        values[product] = total
-        targets = {
-            k: Target(values[j]._replace(owns_padding=False))
-            for k, j in self.uses.results[i].items()
-        }
-        self._loop(i, values).step(place, position, (), targets, [])
+        product = Product(*factors, spans["depth"], finish, self.uses.is_decoded(i))
+        write_product(place.lanes, place.memory, product)

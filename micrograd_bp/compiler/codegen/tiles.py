@@ -5,7 +5,7 @@ Tiles take "nothing" for zero. Where that could matter, a vector is worked out a
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 
 from micrograd_bp.compiler.codegen.instructions import as_mask, compute, test
 from micrograd_bp.compiler.codegen.lanes import Buffer, Lanes, Real, Whole
@@ -28,6 +28,8 @@ class Factor:
     skips: bool
     chosen: Buffer | None = None  # the numbers of the rows to take
     is_chosen_by_k: bool = False
+    ahead: int = 0  # words from an entry to its like in the next block of the caller's rows
+    is_ragged: bool = False  # the span may end within its last vector
 
     def at(self, lanes: Lanes, own: Whole, k: Whole) -> Buffer:
         indices: list[Whole | Buffer] = [own, k]
@@ -89,7 +91,7 @@ def _write_panel(wide: Lanes, product: Product, j: Int, columns: int) -> None:
     registers = 24 if wide.width == 8 else 12
     height = min(range(1, min(registers // vectors, 10) + 1), key=cost)
     first, last = product.left.span
-    middle = ll.add(first, ll.rounded_down(ll.minus(last, first), height))
+    middle = last if height == 1 else ll.add(first, ll.rounded_down(ll.minus(last, first), height))
     for start, stop, rows in ((first, middle, height), (middle, last, 1)):
         if start != stop:
             with ll.rounds(start, stop, rows) as loop:
@@ -100,6 +102,9 @@ def _write_tile(wide: Lanes, product: Product, i: Int, j: Int, height: int, colu
     ll, width, left, right = wide.ll, wide.width, product.left, product.right
     starts = range(0, columns, width)
     spots = [(wide.ending_after(columns - v), Whole(ll.add(j, v), True, True)) for v in starts]
+    if right.is_ragged:
+        spots[-1] = wide.ending_after(ll.minus(right.span[1], spots[-1][1].value)), spots[-1][1]
+        columns = ll.smaller(columns, ll.minus(right.span[1], j))  # type: ignore[assignment]
     rows = [
         left.at(wide, Whole(ll.add(i, n)), Whole(0))
         for n in range(height)
@@ -113,21 +118,37 @@ def _write_tile(wide: Lanes, product: Product, i: Int, j: Int, height: int, colu
             entries = [wide.view(corner, n * left.apart, NUMBER) for n in range(height)]
         else:
             entries = [wide.view(row, 0, NUMBER, (Whole(k), left.deep)) for row in rows]
+        if left.ahead and left.deep == 1:
+            _fetch(wide, wide.view(rows[0], left.ahead, NUMBER, (Whole(k), height)))
+        for lanes, column in spots if right.ahead else ():
+            _fetch(wide, lanes.view(right.at(lanes, column, Whole(k)), right.ahead, NUMBER))
         bs = [lanes.real(right.at(lanes, column, Whole(k)), True) for lanes, column in spots]
         factors = ((wide.real(a, is_varying=True), b) for a in entries for b in bs)
         return [compute(ll, "fma", [*pair, total], width) for pair, total in zip(factors, sums)]
 
-    sums, (first, last) = [literal(0, width)] * (len(spots) * height), product.depth
-    if isinstance(first, int) and isinstance(last, int) and last - first <= UNROLL_UP_TO:
-        # A lone sum would wait for each of its terms in turn, so make two and add them.
-        is_split, halves = len(sums) <= 2 and last - first > 3, [sums, sums]
-        for k in range(first, last):
-            halves[k % 2 * is_split] = add_term(k, halves[k % 2 * is_split])
-        sums = [compute(ll, "add", pair, width) for pair in zip(*halves)] if is_split else halves[0]
+    zeros, (first, last) = [literal(0, width)] * (len(spots) * height), product.depth
+    is_short = isinstance(first, int) and isinstance(last, int) and last - first <= UNROLL_UP_TO
+    # Few sums would each wait for their terms in turn, so make two sets and add them.
+    count, sets = len(zeros), 2 if len(zeros) <= 4 and not (is_short and int(last) < 4) else 1
+    sums = zeros * sets
+    if is_short:
+        for k in range(int(first), int(last)):
+            own = slice(k % sets * count, (k % sets + 1) * count)
+            sums[own] = add_term(k, sums[own])
     else:
-        with ll.loop(first, last, carried=sums) as loop:
-            loop.values = add_term(loop.index, loop.values)
+        middle = last if sets == 1 else ll.add(first, ll.rounded_down(ll.minus(last, first), 2))
+        with ll.loop(first, middle, sets, sums) as loop:
+            halves = [loop.values[n * count : (n + 1) * count] for n in range(sets)]
+            loop.values = [
+                x for n, own in enumerate(halves) for x in add_term(ll.add(loop.index, n), own)
+            ]
         sums = loop.values
+        if middle != last:
+            with ll.loop(middle, last, 1, sums[:count]) as loop:
+                loop.values = add_term(loop.index, loop.values)
+            sums[:count] = loop.values
+    if sets > 1:
+        sums = [compute(ll, "add", pair, width) for pair in zip(sums[:count], sums[count:])]
     _finish(wide, product, (i, height), (j, columns), spots, sums)
 
 
@@ -188,19 +209,28 @@ def _prefetch(lanes: Lanes, factor: Factor, i: Int, k: Int) -> None:
     ll, chosen = lanes.ll, factor.chosen
     if chosen and chosen.end is not None:
         k = ll.smaller(k, ll.add(ll.minus(chosen.end, chosen.offset), -1))
-        entry = factor.at(lanes, Whole(i), Whole(k))
-        pointer = ll.at(entry.base, entry.offset)
-        ll.call("void", "llvm.prefetch.p0", ("ptr", pointer), ("i32", 0), ("i32", 2), ("i32", 1))
+        _fetch(lanes, factor.at(lanes, Whole(i), Whole(k)), level=2)
+
+
+def _fetch(lanes: Lanes, entry: Buffer, level: int = 1) -> None:
+    """Into the cache of that level. Any address will do."""
+    pointer = lanes.ll.at(entry.base, entry.offset)
+    lanes.ll.call(
+        "void", "llvm.prefetch.p0", ("ptr", pointer), ("i32", 0), ("i32", 4 - level), ("i32", 1)
+    )
 
 
 def _write_row_sums(wide: Lanes, product: Product) -> None:
     """With lanes along k. For a single row, that beats transposing the other matrix first."""
     ll, width, left, right = wide.ll, wide.width, product.left, product.right
-    with ll.rounds(*left.span) as down, ll.rounds(*right.span, width) as across:
-        i, last = Whole(down.index), right.span[1]
-        count = ll.smaller(ll.minus(last, across.index), width)
-        owns = [ll.add(across.index, ll.smaller(n, ll.add(count, -1))) for n in range(width)]
-        rows = [right.at(wide, Whole(own), Whole(0)) for own in owns]
+
+    def columns(i: Whole, outer: Lanes, j: Whole, *_: object) -> list[str]:
+        steps = [n if outer.last is None else ll.smaller(n, outer.last) for n in range(width)]
+        if right.chosen:
+            rows = [right.at(wide, Whole(ll.add(j.value, n)), Whole(0)) for n in steps]
+        else:
+            corner = right.at(wide, Whole(j.value), Whole(0))
+            rows = [wide.view(corner, ll.times(n, right.apart), NUMBER) for n in steps]
 
         def add_terms(lanes: Lanes, k: Whole, sums: list[str], _: str) -> list[str]:
             factor, terms = lanes.real(left.at(lanes, i, k), is_varying=True), []
@@ -213,13 +243,15 @@ def _write_row_sums(wide: Lanes, product: Product) -> None:
         sums = wide.sweep(*product.depth, add_terms, [literal(0, width)] * width)
         while len(sums) > 1:  # each round adds neighbours, and halves the number of vectors
             orders = [range(start, 2 * width, 2) for start in (0, 1)]
-            halves = [
-                [ll.shuffle(a, b, order, width) for order in orders]
-                for a, b in zip(sums[::2], sums[1::2])
-            ]
+            pairs = zip(sums[::2], sums[1::2])
+            halves = [[ll.shuffle(a, b, order, width) for order in orders] for a, b in pairs]
             sums = [compute(ll, "add", pair, width) for pair in halves]
-        spot = wide.ending_after(count), Whole(across.index, True, True)
-        _finish(wide, product, (i.value, 1), (across.index, count), [spot], sums)
+        count = width if outer.last is None else ll.add(outer.last, 1)
+        _finish(wide, product, (i.value, 1), (j.value, count), [(outer, j)], sums)
+        return []
+
+    with ll.rounds(*left.span) as down:
+        wide.sweep(*right.span, partial(columns, Whole(down.index)))
 
 
 def _transposed_copy(wide: Lanes, memory: Memory, factor: Factor, depth: int) -> Factor:

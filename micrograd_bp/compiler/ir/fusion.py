@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from micrograd_bp.compiler.ir.program import Instruction, Program
+from micrograd_bp.compiler.ir.program import Instruction, Program, bodies_of
 from micrograd_bp.compiler.ir.rewriter import Made, Moved, Rewriter, Share, stacked_by
 
 
@@ -48,6 +48,13 @@ class Fuser(Rewriter):
         for member in group:
             n = code[member][2][0].stacks
             moved[member] = [next(stacks if k < n else sums) for k in range(len(outputs[member]))]
+
+
+def can_fuse(program: Program) -> bool:
+    if "loop" not in program.ops:
+        return False
+    bodies = (body for instruction in program.code for body in bodies_of(instruction))
+    return any(len(group) > 1 for group in _groups(program)) or any(map(can_fuse, bodies))
 
 
 def is_parallel(instruction: Instruction) -> bool:

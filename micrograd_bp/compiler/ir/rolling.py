@@ -99,6 +99,11 @@ class Roller(Rewriter):
         return self.add("pack", tuple(sums), Packing(extent, positions))
 
 
+def can_roll(program: Program) -> bool:
+    has_regions = not program.ops.isdisjoint(["loop", "cond", "product"])
+    return has_regions or any(len(group) > 1 for group in _like(program, MIN_LANES))
+
+
 def _is_small(product: Contraction) -> bool:
     is_plain = product.rows == 1 and not (product.left.skips or product.right.skips)
     return is_plain and product.depth * product.columns <= SMALL_PRODUCT

@@ -120,8 +120,8 @@ class Simplifier(Builder):
     def _read(self, window: Window, array: int, *given: int) -> int | None:
         (op, operands, detail), extent = self.code[array], window.extent
         settled, indices = self._settled(window, given) if given else (window, [])
-        if op == "read":  # of a view
-            both = Window(settled.offset + detail.offset, detail.strides + settled.strides, extent)
+        if op == "read" and len(operands) == 1:  # of a view
+            both = settled._replace(offset=settled.offset + detail.offset)
             return self.add("read", (*operands, *indices), both)
         if settled != window:
             return self.add("read", (array, *indices), settled)

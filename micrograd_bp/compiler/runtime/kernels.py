@@ -39,29 +39,31 @@ class Kernel(Opaque):
             support.load()
         self.engine, (address,) = native.machine_code(text, "run")
         self.entry, self.crew = _Entry(address), Crew(parts)
-        self.frames: list[Floats] = []
+        self.frames: deque[Floats] = deque(maxlen=4 * (self.words <= MAX_KEPT_WORDS))
 
-    def run(self, *objects: Any, is_alone: bool = False) -> None:
+    def run(self, *objects: Any) -> None:
         """On the inputs, and the arrays for the outputs."""
         try:
             frame = self.frames.pop()
         except IndexError:
             frame = aligned_zeros(self.words)
-        if is_alone:
-            frame[support.IS_ALONE] = 1
         if status := self.entry((frame, *objects)):
             self._raise(status, frame[support.CULPRIT])
-        if is_alone:
-            frame[support.IS_ALONE] = 0
-        if self.words <= MAX_KEPT_WORDS:
-            self.frames.append(frame)
+        self.frames.append(frame)
 
-    def __call__(self, *inputs: Any, lengths: Any = (), is_alone: bool = False) -> list[Any]:
+    def run_alone(self, *objects: Any) -> None:
+        """Likewise, with all the parts on this thread."""
+        frame = aligned_zeros(self.words)
+        frame[support.IS_ALONE] = 1
+        if status := self.entry((frame, *objects)):
+            self._raise(status, frame[support.CULPRIT])
+
+    def __call__(self, *inputs: Any, lengths: Any = ()) -> list[Any]:
         """The outputs. `lengths` are those that the program leaves open, in order."""
         given = iter(lengths)
         arrays = [np.empty(next(given) if n < 0 else n) for n in self.extents if n]
         numbers = np.empty(len(self.extents) - len(arrays))
-        self.run(*inputs, *arrays, numbers, is_alone=is_alone)
+        self.run(*inputs, *arrays, numbers)
         found = iter(numbers.tolist()), iter(arrays)
         return [next(found[bool(extent)]) for extent in self.extents]
 

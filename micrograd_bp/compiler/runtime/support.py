@@ -1,8 +1,8 @@
 """What kernels call: to hear Ctrl-C, to grow a tape, and to share work among threads.
 
 Helpers are native threads that watch one board, and end when it has been idle for a moment, so
-none is left to trouble a fork. A thread takes its own part, whose data is in its cache, and then
-any that nobody has claimed. So none waits for a thread that has no core.
+none is left to trouble a fork. Each takes its own part, whose data is in its cache. The caller
+takes any that nobody has claimed, so it never waits for a thread that has no core.
 """
 
 import ctypes
@@ -16,11 +16,11 @@ from micrograd_bp.engine.blocks.loops import MAX_TAPE
 # until the next poll.
 STATUS, CULPRIT, THREAD_STATE, CALLER, HEAP, IS_ALONE, FUEL = 0, 1, 2, 3, 4, 5, 8
 INTERRUPTED, OUT_OF_MEMORY = -1, -2
-MAX_PARTS = 64
+MAX_PARTS = 63
 # The words of the board. A ticket is a serial number times 256, plus the number of parts. Each
 # part has its own cache lines, for the last ticket that it was claimed and done under.
 _OWNER, _HELPERS, _TICKET, _TASK, _MAIN, _PARTS = 0, 1, 16, 17, 18, 32
-_WORDS = _PARTS + 16 * MAX_PARTS
+_WORDS = _PARTS + 32 * MAX_PARTS
 _YIELD = "SwitchToThread" if os.name == "nt" else "sched_yield"
 
 
@@ -99,35 +99,24 @@ define void @mg_free(ptr %main, ptr %heap) {{
   ret void
 }}
 
-define internal void @take_parts(i64 %ticket, i64 %me) {{
-entry:
-  %parts = and i64 %ticket, 255
-  br label %try
-try:
-  %turn = phi i64 [0, %entry], [%next, %onward]
-  %shifted = add i64 %me, %turn
-  %part = urem i64 %shifted, %parts
-  %claim = getelementptr [16 x i64], {_word(_PARTS)}, i64 %part
+define internal i1 @take(i64 %ticket, i64 %part) {{
+  %claim = getelementptr [32 x i64], {_word(_PARTS)}, i64 %part
   %seen = load atomic i64, ptr %claim monotonic, align 8
   %looks_free = icmp slt i64 %seen, %ticket
-  br i1 %looks_free, label %take, label %onward
-take:
+  br i1 %looks_free, label %ask, label %lost
+ask:
   %before = atomicrmw max ptr %claim, i64 %ticket acq_rel
   %is_mine = icmp slt i64 %before, %ticket
-  br i1 %is_mine, label %work, label %onward
+  br i1 %is_mine, label %work, label %lost
 work:
   %task = load ptr, {_word(_TASK)}
   %main = load ptr, {_word(_MAIN)}
   call void %task(ptr %main, i64 %part)
-  %done = getelementptr i64, ptr %claim, i64 1
+  %done = getelementptr i64, ptr %claim, i64 16
   store atomic i64 %ticket, ptr %done release, align 8
-  br label %onward
-onward:
-  %next = add i64 %turn, 1
-  %has_more = icmp slt i64 %next, %parts
-  br i1 %has_more, label %try, label %end
-end:
-  ret void
+  ret i1 true
+lost:
+  ret i1 false
 }}
 
 define internal void @help(ptr %number) {{
@@ -135,13 +124,17 @@ entry:
   %me = ptrtoint ptr %number to i64
   br label %watch
 watch:
-  %last = phi i64 [0, %entry], [%ticket, %work], [%last, %idle], [%last, %rest]
-  %spins = phi i64 [0, %entry], [0, %work], [%more, %idle], [%more, %rest]
+  %last = phi i64 [0, %entry], [%ticket, %work], [%ticket, %take], [%last, %idle], [%last, %rest]
+  %spins = phi i64 [0, %entry], [%spins, %work], [0, %take], [%more, %idle], [%more, %rest]
   %ticket = load atomic i64, {_word(_TICKET)} acquire, align 8
   %is_new = icmp ne i64 %ticket, %last
   br i1 %is_new, label %work, label %idle
 work:
-  call void @take_parts(i64 %ticket, i64 %me)
+  %parts = and i64 %ticket, 255
+  %is_needed = icmp slt i64 %me, %parts
+  br i1 %is_needed, label %take, label %watch
+take:
+  call i1 @take(i64 %ticket, i64 %me)
   br label %watch
 idle:
   %more = add i64 %spins, 1
@@ -152,7 +145,8 @@ rest:
   %has_hope = icmp slt i64 %more, 102000
   br i1 %has_hope, label %watch, label %end
 end:
-  atomicrmw sub {_word(_HELPERS)}, i64 1 monotonic
+  %bit = shl i64 1, %me
+  atomicrmw xor {_word(_HELPERS)}, i64 %bit monotonic
   ret void
 }}
 
@@ -184,27 +178,39 @@ post:
   store atomic i64 %ticket, {_word(_TICKET)} release, align 8
   br label %count
 count:
+  %number = phi i64 [1, %post], [%following, %count], [%following, %hire]
+  %following = add i64 %number, 1
   %helpers = load atomic i64, {_word(_HELPERS)} monotonic, align 8
-  %threads = add i64 %helpers, 1
-  %is_short = icmp slt i64 %threads, %parts
-  br i1 %is_short, label %hire, label %take
+  %bit = shl i64 1, %number
+  %present = and i64 %helpers, %bit
+  %state = icmp ne i64 %present, 0
+  %is_past = icmp sge i64 %number, %parts
+  %way = select i1 %state, i8 1, i8 2
+  %next_way = select i1 %is_past, i8 0, i8 %way
+  switch i8 %next_way, label %own [i8 1, label %count i8 2, label %hire]
 hire:
-  atomicrmw add {_word(_HELPERS)}, i64 1 monotonic
-  %number = inttoptr i64 %threads to ptr
-  call i64 @PyThread_start_new_thread(ptr @help, ptr %number)
+  atomicrmw or {_word(_HELPERS)}, i64 %bit monotonic
+  %argument = inttoptr i64 %number to ptr
+  call i64 @PyThread_start_new_thread(ptr @help, ptr %argument)
   br label %count
-take:
-  call void @take_parts(i64 %ticket, i64 0)
+own:
+  call i1 @take(i64 %ticket, i64 0)
   br label %wait
 wait:
-  %part = phi i64 [0, %take], [%next, %onward], [%part, %idle], [%part, %rest], [%part, %listen]
-  %spins = phi i64 [0, %take], [0, %onward], [%more, %idle], [%more, %rest], [%more, %listen]
-  %done.at = getelementptr [16 x i64], {_word(_PARTS + 1)}, i64 %part
+  %part = phi i64 [1, %own], [%next, %onward], [%part, %patience], [%part, %steal], [%part, %rest], [%part, %listen]
+  %spins = phi i64 [0, %own], [0, %onward], [%more, %patience], [%more, %steal], [%more, %rest], [%more, %listen]
+  %done.at = getelementptr [32 x i64], {_word(_PARTS + 16)}, i64 %part
   %done = load atomic i64, ptr %done.at acquire, align 8
   %is_done = icmp eq i64 %done, %ticket
   br i1 %is_done, label %onward, label %idle
 idle:
   %more = add i64 %spins, 1
+  %is_late = icmp eq i64 %more, 2000
+  br i1 %is_late, label %steal, label %patience
+steal:
+  call i1 @take(i64 %ticket, i64 %part)
+  br label %wait
+patience:
   %is_brief = icmp slt i64 %more, 100000
   br i1 %is_brief, label %wait, label %rest
 rest:

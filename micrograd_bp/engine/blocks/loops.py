@@ -254,13 +254,13 @@ def _carrying(
         if wider:
             forms.update(wider)
             raise _Widened
-        following = [marked(made[0].get(key), extent) for key, (extent, _) in forms.items()]
+        following = [_carried(made[0].get(key), *form) for key, form in forms.items()]
         stacks, sums = (map(marked, each.values()) for each in made[1:])
         return [*outcome[0], *following], [*outcome[1], *stacks], [*outcome[2], *sums]
 
     n = len(state)
     while True:
-        start = [*state, *(marked(carried.get(key), extent) for key, (extent, _) in forms.items())]
+        start = [*state, *(_carried(carried.get(key), *form) for key, form in forms.items())]
         if as_graph:
             start = [x if isinstance(x, Value) else Value(x) for x in start]
         try:
@@ -279,6 +279,11 @@ def _carrying(
             for (key, g), x in zip(made[2].items(), sums[ends[1] :])
         },
     )
+
+
+def _carried(gradient: Gradient, extent: int, may_lack: bool) -> Scalar:
+    """Marking would lengthen the chain from step to step, so it is left out where it can be."""
+    return marked(gradient, extent) if extent or may_lack else gradient
 
 
 def _extent(gradient: Gradient) -> int:

@@ -16,6 +16,7 @@ class Variants(Opaque):
     def __init__(self, limit: int) -> None:
         self.limit = limit
         self.entries: dict[Hashable, tuple[Any, Snapshot]] = {}
+        self.shortcuts: dict[Hashable, tuple[Any, Callable[[], bool]]] = {}  # by quicker keys
         self.causes: Counter[str] = Counter()
 
     def get(
@@ -26,6 +27,7 @@ class Variants(Opaque):
             value, snapshot = entry
             if snapshot.holds():
                 return value
+            self.shortcuts.clear()
             if (name := snapshot.change()) is None:  # other objects, but equal numbers
                 self.entries[key] = value, Snapshot(snapshot.roots)
                 return value
@@ -39,7 +41,12 @@ class Variants(Opaque):
         self.entries[key] = value, _ = make()
         for oldest in list(self.entries)[: -self.limit]:
             self.entries.pop(oldest, None)
+            self.shortcuts.clear()
         return value
+
+    def add_shortcut(self, shortcut: Hashable, key: Hashable) -> None:
+        if entry := self.entries.get(key):
+            self.shortcuts[shortcut] = entry[0], entry[1].holds
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Variants, (self.limit,)
