@@ -85,7 +85,7 @@ def predicting(s, rows):
     }
     for side in sides.values():
         np.testing.assert_allclose(side(), sides["ours"](), rtol=1e-9)
-    report(f"{'-'.join(map(str, s.sizes))}, {rows:,} rows", race(sides, rounds=5, rest=0.15))
+    return report(f"{'-'.join(map(str, s.sizes))}, {rows:,} rows", race(sides, rounds=5, rest=0.15))
 
 
 def nielsen():
@@ -102,7 +102,7 @@ def nielsen():
 if __name__ == "__main__":
     header("Nielsen's schedule, compiling included", "micrograd_bp", "Peer", "Ratio")
     nielsen()
-    mg.compiler.networks.cache._kernels.clear()
+    mg.compiler.runtime.kernels._kernels.clear()
     for settings in (STANDARD, OTHERS):
         header(
             "A step of",
@@ -115,6 +115,5 @@ if __name__ == "__main__":
         )
         print(f"\nGeometric mean: {statistics.geometric_mean(map(training, settings)):.1f}×")
     header("predict", "micrograd_bp", "Peers", "Ratio")
-    for rows in (50_000, 1000):
-        for setting in STANDARD:
-            predicting(setting, rows)
+    ratios = [predicting(setting, rows) for rows in (50_000, 1000, 30, 1) for setting in STANDARD]
+    print(f"\nGeometric mean: {statistics.geometric_mean(ratios):.1f}×")

@@ -56,7 +56,7 @@ def array_ufunc(_: object, ufunc: np.ufunc, method: str, *inputs: Any, **options
         return NotImplemented
     if any(map(has_labels, given)):
         return labelled.apply_ufunc(ufunc, method, inputs, options)
-    if scope.tracers and scope.tracer() and whole.are_wanted(given):
+    if scope.tracers and scope.tracer() and whole.are_wanted(given, ufunc.signature is None):
         result = whole.apply_ufunc(ufunc, method, inputs, options)
         if result is not NotImplemented:
             return result
@@ -85,13 +85,11 @@ def array_function(_: object, function: Any, types: object, args: Any, options: 
         module = function.__module__.removeprefix("numpy.")
         name = f"{'emath' if 'scimath' in module else module}.{name}"
     is_traced = any(type(x) is TracedArray for x in given)
-    if scope.tracers and scope.tracer() and "." not in name:
-        if whole.are_wanted(given) or (is_traced and whole.is_about_layout(name)):
-            result = whole.apply_function(
-                function, *_by_name(function, args, options), _has_parameters
-            )
-            if result is not NotImplemented:
-                return result
+    is_whole = scope.tracers and scope.tracer() and whole.are_wanted(given)
+    if "." not in name and (is_whole or (is_traced and whole.is_about_layout(name))):
+        result = whole.apply_function(function, *_by_name(function, args, options), _has_parameters)
+        if result is not NotImplemented:
+            return result
     if is_traced:
         return array_function(_, function, types, *throughout(_opened, (args, options)))
     if name in functions.CREATING:

@@ -1,4 +1,4 @@
-"""Nests as nodes of a trace: a large array is one piece, and a small one has one for each number."""
+"""Nests as nodes of a trace: a large array is one piece, and each number of a small one is."""
 
 from collections.abc import Iterable, Sequence
 from itertools import islice
@@ -21,14 +21,13 @@ def count(leaf: Leaf) -> int:
 
 
 def of_array(array: Any) -> list[Scalar]:
-    if array.ndim and is_large(array.size):
-        return [flat(array)]
-    return (
-        (array.elements() if type(array) is TracedArray else array)
-        .view(np.ndarray)
-        .ravel()
-        .tolist()
-    )  # type: ignore[no-any-return]
+    return [flat(array)] if array.ndim and is_large(array.size) else numbers(array)
+
+
+def numbers(array: Any) -> list[Scalar]:
+    return list(
+        np.asarray(array.elements() if type(array) is TracedArray else array).ravel().tolist()
+    )
 
 
 def of(source: Flat) -> list[Scalar]:
@@ -48,9 +47,10 @@ def built(leaf: Leaf, pieces: Sequence[Scalar]) -> Any:
             return leaf.labelled(array)
         pieces = [element(pieces[0], k) for k in range(leaf.size)]
     if leaf.is_boolean or (leaf.kind is int and not leaf.shape):
-        numbers = map(data_of, pieces)
         flags = leaf.kind not in (bool, int), leaf.is_boolean, leaf.kind is int
-        return leaf.build([x.retyped(*flags) if isinstance(x, Traced) else x for x in numbers])
+        return leaf.build(
+            [x.retyped(*flags) if isinstance(x, Traced) else x for x in map(data_of, pieces)]
+        )
     return leaf.build(pieces, adopted)
 
 

@@ -82,7 +82,7 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
         return extreme(sums, axes, keepdims=keepdims)
     if abs(ord) == math.inf:
         return extreme(sizes, axes, keepdims=keepdims)
-    total = np.sum(sizes != 0 if ord == 0 else sizes**ord, axes, keepdims=keepdims)
+    total = np.sum(sizes != 0 if ord == 0 else sizes ** float(ord), axes, keepdims=keepdims)
     return total * 1.0 if ord in (0, 1) else root(total, ord) if ord > 0 else total ** (1 / ord)
 
 

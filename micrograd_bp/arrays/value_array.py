@@ -103,7 +103,7 @@ def _is_inside_a_call(x: Value) -> bool:
     call = scope.this_thread.call
     while call and call.outer:
         call = call.outer
-    return call is not None and x._epoch >= call.epoch
+    return call is not None and x._born >= call.began
 
 
 def adopted(x: Scalar) -> Scalar:

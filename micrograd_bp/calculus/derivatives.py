@@ -13,6 +13,8 @@ Argnums: TypeAlias = int | Sequence[int]
 
 
 class Derivative(Transform):
+    compiled: Any
+
     def __init__(self, function: Callable[..., Any], argnums: Argnums, kind: str) -> None:
         super().__init__(function, kind)
         self.kind, self.argnums = kind, positions(argnums, "argnums")

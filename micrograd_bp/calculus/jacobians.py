@@ -181,5 +181,6 @@ def _runs(parts: Sequence[Scalar]) -> list[Scalar]:
     """With neighbouring numbers packed into arrays."""
     arrays: list[Scalar] = []
     for is_number, run in groupby(parts, lambda x: extent_of(x) == NUMBER):
-        arrays += [pack(list(run))] if is_number else run
+        items = list(run)
+        arrays += [pack(items)] if is_number else items
     return arrays

@@ -8,11 +8,9 @@ import numpy as np
 
 from micrograd_bp.arrays import pieces
 from micrograd_bp.arrays.nests import Flat, Leaf, Nest, note_ragged
-from micrograd_bp.arrays.whole.array import TracedArray, is_large
-from micrograd_bp.arrays.whole.loops import flat
 from micrograd_bp.engine import Value, calls, handlers, scope
 from micrograd_bp.engine.blocks.modes import Graph, fresh
-from micrograd_bp.engine.op import Scalar
+from micrograd_bp.engine.op import Scalar, Whole
 from micrograd_bp.engine.paths import from_outside
 from micrograd_bp.engine.refusals import refuse
 from micrograd_bp.engine.sweep import sort_results
@@ -40,7 +38,7 @@ class Recording:
         flats = {i: Flat(args[i], f"argument {i}") for i in chosen}
         least = 0 if scalar_for else MAX_COLUMNS  # a gradient has no zeros worth finding
         given = {
-            i: [_pieces(a, is_tracing and is_large(a.size) and a.size > least) for a in each.arrays]
+            i: [_pieces(a, is_tracing and a.size > least) for a in each.arrays]
             for i, each in flats.items()
         }
         call = scope.Call(function, handlers.needs_watch(function))
@@ -60,14 +58,14 @@ class Recording:
             raise
         self.nest, self.outputs, self.rows = found.nest, list[Scalar](), list[slice]()
         for array in found.arrays:
-            own = _pieces(array, type(array) is TracedArray and is_large(array.size))
+            own = _pieces(array, isinstance(array, Whole))
             self.rows.append(slice(len(self.outputs), len(self.outputs) + len(own)))
             self.outputs += own
         if tracer := is_tracing and scope.tracer():
             tracer.settle()
         roots = [output for output in self.outputs if isinstance(output, Value)]
-        order = sort_results(roots, since=call.epoch)
-        self.builds_graph = bool(from_outside(roots, order, call.epoch))
+        order = sort_results(roots, since=call.began)
+        self.builds_graph = bool(from_outside(roots, order, call.began))
         if self.builds_graph:
             stand_ins = set(self.inputs)
             order = [node for node in order if node not in stand_ins]
@@ -78,7 +76,7 @@ class Recording:
                 )
         elif call.outer is None:
             for node in chain(self.inputs, order):
-                node._epoch = scope.SPENT
+                node._born = scope.SPENT
         self.graph = Graph(self.inputs, self.outputs, order, self.builds_graph)
 
     def stand_in(self, argument: int, leaf: Leaf, numbers: list[Scalar]) -> Any:
@@ -99,9 +97,7 @@ class Recording:
 
 
 def _pieces(array: Any, is_whole: bool) -> list[Scalar]:
-    if is_whole:
-        return [flat(array)]
-    return np.asarray(array.elements() if type(array) is TracedArray else array).ravel().tolist()  # type: ignore[no-any-return]
+    return pieces.of_array(array) if is_whole else pieces.numbers(array)
 
 
 def _require_one_number(result: object, nest: Nest, caller: str) -> None:

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from micrograd_bp.engine import Op
+
 
 def positions(argnums: Any, name: str) -> tuple[int, ...]:
     numbers = tuple(argnums) if isinstance(argnums, tuple | list) else (argnums,)
@@ -34,7 +36,8 @@ class Transform:
         if not callable(function):
             raise TypeError(f"{name} takes a function, got {type(function).__name__}")
         self.function = self.__wrapped__ = function  # the second is for inspect.signature
-        self.__name__ = f"{name}({getattr(function, '__name__', type(function).__name__)})"
+        own = function.name if isinstance(function, Op) else type(function).__name__
+        self.__name__ = f"{name}({getattr(function, '__name__', own)})"
         self.__doc__ = getattr(function, "__doc__", None)
 
     def __call__(self, *args: Any, **options: Any) -> Any:

@@ -14,7 +14,6 @@ from micrograd_bp.arrays.nests import (
     Leaf,
     Nest,
     Static,
-    leaves,
     note_ragged,
     statics,
 )
@@ -22,7 +21,7 @@ from micrograd_bp.arrays.value_array import adopted
 from micrograd_bp.arrays.whole.array import is_large
 from micrograd_bp.calculus.derivatives import Argnums, Derivative
 from micrograd_bp.calculus.transform import Transform, positions, resolve
-from micrograd_bp.compiler.blocks import Function, Given
+from micrograd_bp.compiler.functions import Function
 from micrograd_bp.compiler.tracing.parameters import Layout
 from micrograd_bp.compiler.tracing.surroundings import (
     Snapshot,
@@ -32,6 +31,7 @@ from micrograd_bp.compiler.tracing.surroundings import (
 )
 from micrograd_bp.compiler.tracing.trace import Trace, Traced, traced
 from micrograd_bp.engine.blocks.block import NUMBER
+from micrograd_bp.engine.blocks.calls import Given
 from micrograd_bp.engine.op import Scalar
 from micrograd_bp.engine.value import CONSTANT, INPUT
 

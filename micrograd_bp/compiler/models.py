@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from micrograd_bp.engine.blocks.linear import pack
 from micrograd_bp.engine.blocks.loops import loop
 from micrograd_bp.engine.op import Floats, Scalar
 
+Forward: TypeAlias = Callable[[Any, list[Value]], list[Scalar]]
+
 
 def row_of(trace: Trace, size: int) -> tuple[Scalar, list[Value]]:
     """A new input, and its elements."""
@@ -24,27 +26,25 @@ def row_of(trace: Trace, size: int) -> tuple[Scalar, list[Value]]:
     return row, [trace.argument(row, k, Datum) for k in range(size)]
 
 
-def predict(model: object, forward: Callable[[Any], list[Any]], X: Floats) -> Floats:
+def predict(model: object, forward: Forward, X: Floats) -> Floats:
     """A FloatingPointError says that X is not finite, which is cheap to see while it is read."""
-    columns = X.shape[1]
+    rows, columns = X.shape
+    make = partial(_compiled, model, forward, columns)
+    run, weights, size = variants_of(model).get((forward, id(model), columns), make)
+    out = np.empty((rows, size))
+    run(float(rows), X, *weights(), out)
+    return out
 
+
+def _compiled(model: object, forward: Forward, columns: int) -> tuple[Any, Snapshot]:
     def run(trace: Trace) -> tuple[list[Scalar], int]:
         row, x = row_of(trace, columns)
-        outputs = forward(x)
+        outputs = forward(model, x)
         _, _, (zero,) = loop(lambda i, _, xs: ((), (), [0.0 * xs[0]]), columns, xs=[(row, NUMBER)])
         trace.require(zero == 0.0, FloatingPointError, "X is not finite")
         return [pack(outputs)], len(outputs)
 
-    def compile() -> tuple[Any, Snapshot]:
-        once = partial(traced, run, model, False)
-        (body, layout, size), snapshot = trace_purely(once, {"model": model}, has_fallback=True)
-        return (
-            kernel_for(for_rows(body, [True], [False], False).program, True),
-            layout,
-            size,
-        ), snapshot
-
-    kernel, layout, size = variants_of(model).get(("predict", id(model), columns), compile)
-    out = np.empty((len(X), size))
-    kernel.run(float(len(X)), X, *layout.current(), out)
-    return out
+    once = partial(traced, run, model, False)
+    (body, layout, size), snapshot = trace_purely(once, {"model": model}, has_fallback=True)
+    kernel = kernel_for(for_rows(body, [True], [False], False).program, is_for_a_model=True)
+    return (kernel.run, layout.current, size), snapshot

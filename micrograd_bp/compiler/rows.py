@@ -9,8 +9,8 @@ import numpy as np
 from micrograd_bp.arrays.conversion import require_same_order
 from micrograd_bp.arrays.nests import Branch, Labels, Leaf, Nest, leaves
 from micrograd_bp.calculus.derivatives import Argnums
-from micrograd_bp.compiler.blocks import Function, Given
 from micrograd_bp.compiler.compiled import Arguments, Compiled, as_given
+from micrograd_bp.compiler.functions import Function
 from micrograd_bp.compiler.ir.program import Input
 from micrograd_bp.compiler.single import Stages
 from micrograd_bp.compiler.tracing.bodies import Body
@@ -19,6 +19,7 @@ from micrograd_bp.compiler.tracing.trace import Traced, derived, inputs_of
 from micrograd_bp.control.loops import over_rows
 from micrograd_bp.engine import scope
 from micrograd_bp.engine.blocks.block import ANY_LENGTH, NUMBER
+from micrograd_bp.engine.blocks.calls import Given
 from micrograd_bp.engine.blocks.loops import loop
 from micrograd_bp.engine.op import Scalar
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from micrograd_bp.arrays.nests import Branch, Leaf, Nest, Static, leaves
 from micrograd_bp.calculus.derivatives import Argnums
-from micrograd_bp.compiler.blocks import Function
 from micrograd_bp.compiler.codegen.entry import generate
 from micrograd_bp.compiler.compiled import Arguments, Compiled, as_given, as_input
+from micrograd_bp.compiler.functions import Function
 from micrograd_bp.compiler.ir.passes import optimised
 from micrograd_bp.compiler.ir.program import Program
 from micrograd_bp.compiler.runtime.kernels import Kernel, kernel_for

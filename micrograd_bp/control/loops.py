@@ -1,6 +1,5 @@
 """`scan` and `while_loop`, and the loop of `vmap` inside a trace."""
 
-import copy
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,7 +10,7 @@ from micrograd_bp.arrays import pieces
 from micrograd_bp.arrays.nests import Branch, Flat, Labels, Leaf, Nest, Static, leaves, take
 from micrograd_bp.arrays.value_array import ValueArray
 from micrograd_bp.arrays.whole.loops import flat
-from micrograd_bp.control.states import State, in_order, truth, widest
+from micrograd_bp.control.states import State, copied, truth, widest
 from micrograd_bp.engine import scope
 from micrograd_bp.engine.blocks.block import NUMBER, tracer
 from micrograd_bp.engine.blocks.loops import Outcome, loop
@@ -35,57 +34,61 @@ def scan(
 
     Returns the last state, and the ys stacked. Each of these may be a nest, and y may be None.
     """
-    given = Flat(() if xs is None else xs, "xs", keeps_integers=bool) if xs is not None else None
+    given = None if xs is None else Flat(xs, "xs", keeps_integers=bool)
     arrays, row = (given.arrays, _row(given.nest)) if given else ([], Static(None))
-    counts = {len(array) for array in arrays} | (
-        {operator.index(length)} if length is not None else set()
-    )
+    counts = {*map(len, arrays), *([] if length is None else [operator.index(length)])}
     if len(counts) != 1 or min(counts) < 0:
-        raise ValueError(f"scan needs one length, from xs or from length=; got {sorted(counts)}")
+        raise ValueError(
+            f"scan needs one length of 0 or more, from xs or length=; got {sorted(counts)}"
+        )
     (count,) = counts
 
-    def advance(state: Any, x: Any) -> tuple[Any, Flat | None]:
+    def advance(state: Any, x: Any) -> tuple[Any, Flat]:
         result = step(state, x)
         if not (isinstance(result, tuple | list) and len(result) == 2):
             raise TypeError("the step of a scan must return (state, y); y may be None")
-        has_y = result[1] is not None
-        return result[0], Flat(result[1], "y", (type(None), str), is_result=True) if has_y else None
+        return result[0], State(result[1], "y", is_result=True)
 
     if scope.tracer() and count:
         return _traced(advance, state, row, arrays, count, {"the step": step})
-    nest, state, ys = State(state, "state").nest, _copied(state), list[Any]()
+    nest, state = State(state, "state").nest, copied(state)
+    form: Nest = Static(None)
+    ys = []
     for t in range(count):
         rows = iter(arrays)
         state, y = advance(state, row.fill(lambda leaf: _at(leaf, next(rows), t)))  # noqa: B023
-        widest(nest, State(in_order(state, nest), "state").nest, "state", _CHANGED)
-        ys.append(y and (y.nest, iter(y.numbers())))
-    if not ys or all(y is None for y in ys):
-        return state, None
-    form = Static(None) if ys[0] is None else ys[0][0]
-    for y in ys:
-        form = widest(form, Static(None) if y is None else y[0], "y", _UNLIKE)  # type: ignore[assignment]
-    return state, form.fill(
-        lambda leaf: _stacked(leaf, count).build(
-            [x for _, numbers in ys for x in take(numbers, leaf)]
-        )
-    )
+        state, form = _following(state, nest), widest(form, y.nest, "y", _UNLIKE) if t else y.nest
+        ys.append(iter(y.numbers()))
+
+    def stacked(leaf: Leaf) -> Any:
+        numbers, layout = [x for y in ys for x in take(y, leaf)], _stacked(leaf, count)
+        is_whole = numbers and all(isinstance(x, int | np.integer) for x in numbers)
+        return np.reshape(numbers, layout.shape) if is_whole else layout.build(numbers)
+
+    return state, form.fill(stacked)
 
 
 def while_loop(condition: Callable[[Any], Any], body: Callable[[Any], Any], state: Any) -> Any:
     """`state = body(state)` for as long as `condition(state)` holds. Returns the last state."""
 
     def goes_on(state: Any) -> Scalar:
-        return truth(condition(state), "the condition of while_loop")
+        return truth(condition(copied(state)), "the condition of while_loop")
+
+    def advance(state: Any, _: object) -> tuple[Any, Flat]:
+        return body(state), State(None, "y")
 
     if scope.tracer():
         roots = {"the condition": condition, "the body": body}
-        return _traced(
-            lambda state, _: (body(state), None), state, Static(None), [], None, roots, goes_on
-        )[0]
-    nest, state = State(state, "state").nest, _copied(state)
+        return _traced(advance, state, Static(None), [], None, roots, goes_on)[0]
+    nest, state = State(state, "state").nest, copied(state)
     while goes_on(state):
-        state = body(state)
-        widest(nest, State(in_order(state, nest), "state").nest, "state", _CHANGED)
+        state = _following(body(state), nest)
+    return state
+
+
+def _following(state: Any, nest: Nest) -> Any:
+    state = copied(state, nest)
+    widest(nest, State(state, "state").nest, "state", _CHANGED)
     return state
 
 
@@ -100,7 +103,7 @@ def over_rows(
 
 
 def _traced(
-    advance: Callable[[Any, Any], tuple[Any, Flat | None]],
+    advance: Callable[[Any, Any], tuple[Any, Flat]],
     state: Any,
     row: Nest,
     arrays: Sequence[Any],
@@ -108,49 +111,41 @@ def _traced(
     roots: dict[str, Any],
     goes_on: Callable[[Any], Scalar] | None = None,
 ) -> tuple[Any, Any]:
-    start = State(state, "state")
-    nest, form, flags = start.nest, list[Nest](), [goes_on(state)] if goes_on else []
-    xs = [
-        (flat(a), leaf.size if leaf.shape else NUMBER)
-        for a, leaf in zip(arrays, leaves(row))
-        if leaf.size
-    ]
+    start, form = State(state, "state"), list[Nest]()
+    nest, flags = (
+        start.nest,
+        [tracer().unchanging(lambda: goes_on(state), roots)] if goes_on else [],
+    )
+    shared = [(array, leaf) for array, leaf in zip(arrays, leaves(row)) if leaf.size]
+    xs = [(flat(array), leaf.size if leaf.shape else NUMBER) for array, leaf in shared]
+
+    def work(inputs: Sequence[Scalar], shares: Sequence[Scalar]) -> Outcome:
+        x = _from_wholes(row, shares, lambda leaf: leaf)
+        following, y = advance(pieces.rebuilt(nest, inputs[len(flags) :]), x)
+        found = State(following := copied(following, nest), "state")
+        if (wider := widest(nest, found.nest, "state", _CHANGED)) != nest:
+            raise _Widened(wider)
+        form[:] = [y.nest]
+        tests = [goes_on(following)] if goes_on else []
+        return [*tests, *found.operands(nest)], pieces.wholes(y), ()
 
     def step(_: Scalar, inputs: Sequence[Scalar], shares: Sequence[Scalar]) -> Outcome:
-        def work() -> Any:
-            given = iter(shares)
-            x = row.fill(lambda leaf: pieces.built(leaf, [next(given)] if leaf.size else []))
-            following, y = advance(pieces.rebuilt(nest, inputs[len(flags) :]), x)
-            following = State(in_order(following, nest), "state")
-            wider = widest(nest, following.nest, "state", _CHANGED)
-            if wider != nest:
-                raise _Widened(wider)
-            operands = following.operands(nest)
-            test = [goes_on(pieces.rebuilt(nest, map(_again, operands)))] if goes_on else []
-            return [*test, *operands], y
-
-        following, y = tracer().unchanging(work, roots)
-        form[:] = [y.nest if y else Static(None)]
-        return following, pieces.wholes(y) if y else (), ()
+        return tracer().unchanging(lambda: work(inputs, shares), roots)
 
     while True:
         try:
-            last, stacks, _ = loop(
-                step, count or 0.0, [*flags, *start.operands(nest)], xs, is_while=bool(flags)
-            )
+            first = [*flags, *start.operands(nest)]
+            last, stacks, _ = loop(step, count or 0.0, first, xs, is_while=bool(flags))
             break
         except _Widened as widened:
             (nest,) = widened.args
-    stacked = iter(stacks)
-    ys = form[0].fill(
-        lambda leaf: pieces.built(_stacked(leaf, count or 0), [next(stacked)] if leaf.size else [])
-    )
+    ys = _from_wholes(form[0], stacks, lambda leaf: _stacked(leaf, count or 0))
     return pieces.rebuilt(nest, last[len(flags) :]), ys
 
 
-def _again(x: Scalar) -> Scalar:
-    """A node of its own, for `pieces.built` to mark."""
-    return +x if hasattr(x, "operands") else x
+def _from_wholes(nest: Nest, nodes: Sequence[Scalar], layout: Callable[[Leaf], Leaf]) -> Any:
+    given = iter(nodes)
+    return nest.fill(lambda leaf: pieces.built(layout(leaf), [next(given)] if leaf.size else []))
 
 
 def _row(nest: Nest) -> Nest:
@@ -175,9 +170,3 @@ def _at(leaf: Leaf, array: Any, t: int) -> Any:
 
 def _stacked(leaf: Leaf, count: int) -> Leaf:
     return Leaf((count, *leaf.shape), np.bool_ if leaf.is_boolean else np.float64)
-
-
-def _copied(x: Any) -> Any:
-    """A step may change its state in place, but not the caller's. Values stay themselves."""
-    memo = {id(number): number for number in State(x, "state").numbers()}
-    return copy.deepcopy(x, memo)

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from micrograd_bp.arrays import pieces
-from micrograd_bp.arrays.nests import Branch, Flat, Leaf, Nest, Static, leaves
+from micrograd_bp.arrays.labelled import has_labels
+from micrograd_bp.arrays.nests import Branch, Flat, Leaf, Nest, Static, items_of, leaves
 from micrograd_bp.engine import Value
 from micrograd_bp.engine.op import Scalar, Traced
 from micrograd_bp.engine.refusals import refuse
@@ -19,8 +20,8 @@ class State(Flat):
 
     sequences = ()
 
-    def __init__(self, x: object, name: str) -> None:
-        super().__init__(x, name, keep=(type(None), str))
+    def __init__(self, x: object, name: str, is_result: bool = False) -> None:
+        super().__init__(x, name, (type(None), str), is_result, bool if is_result else None)
 
     def _layout(self, x: Any, name: str) -> Nest:
         if x is None:
@@ -56,18 +57,24 @@ def widest(first: Nest, second: Nest, name: str, complaint: str) -> Nest:
             return first._replace(parts=tuple(parts))
     elif type(first) is type(second) and first == second:
         return first
-    return refuse(complaint.format(name, _described(first), _described(second)))
+    one, other = _described(first), _described(second)
+    return refuse(complaint.format(name, one, "one with other labels" if one == other else other))
 
 
-def in_order(x: Any, nest: Nest) -> Any:
-    """With each dict's keys in the nest's order, if they are the same keys."""
-    if not isinstance(nest, Branch) or type(x) is not nest.kind:
-        return x
-    if isinstance(x, dict) and x.keys() == set(nest.keys):
-        return nest.assemble([in_order(x[key], part) for key, part in zip(nest.keys, nest.parts)])
-    if isinstance(x, list | tuple) and len(x) == len(nest.parts):
-        return nest.assemble(list(map(in_order, x, nest.parts)))
-    return x
+def copied(x: Any, like: "Nest | None" = None) -> Any:
+    """What compiled code would hand on: new containers and arrays, and those of floats.
+
+    A dict has its keys in the order of `like`, if they are the same keys.
+    """
+    items = items_of(x, "the state")
+    if items is None:
+        if isinstance(x, np.ndarray) and x.dtype.kind in "iu":
+            return x.astype(float)
+        return x.copy() if isinstance(x, np.ndarray) or has_labels(x) else x
+    models = dict(zip(_names(like), like.parts)) if isinstance(like, Branch) else {}
+    keys = tuple(models if models.keys() == items.keys() else items)
+    parts = [copied(items[key], models.get(key)) for key in keys]
+    return Branch(type(x), keys, (), getattr(x, "default_factory", None)).assemble(parts)
 
 
 def _names(nest: Branch) -> tuple[Any, ...]:
@@ -91,9 +98,10 @@ def _described(nest: Nest) -> str:
 def truth(condition: Any, name: str) -> Scalar:
     """A bool, or a traced one."""
     flat = State(condition, name)
+    if condition is None:
+        refuse(f"{name} is None: is a `return` missing?")
     if not isinstance(flat.nest, Leaf) or flat.nest.size != 1:
-        refuse(
-            f"{name} must be one truth value, but it is {_described(flat.nest)}: use np.any or np.all"
-        )
+        refuse(f"{name} must be one truth value, not {_described(flat.nest)}: use np.any or np.all")
     number = data_of(flat.numbers()[0])
-    return number != 0.0 if isinstance(number, Traced) else bool(number)
+    holds = number != 0.0
+    return holds if isinstance(holds, Traced) else bool(holds)

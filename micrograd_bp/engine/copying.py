@@ -85,7 +85,7 @@ def _rebuild(_first: object, kind: type[Value], *fields: Any) -> Value:
     node = object.__new__(kind)
     node._rule, node._operands, node._inputs, node._number, gradient, node.label = fields
     node._gradient = NO_GRADIENT if gradient is None else gradient
-    node._epoch, node._is_numpy = scope.epoch, False
+    node._born, node._is_numpy = scope.clock, False
     return node
 
 

@@ -15,10 +15,9 @@ from micrograd_bp.engine.value import Value, constant, data_of, record
 def dot(xs: Iterable[Scalar], ys: Iterable[Scalar], bias: Scalar = None) -> Scalar:
     """Σ x·y, plus `bias` if there is one, as a single node."""
     if (
-        type(xs) is not list
-        and isinstance(xs, Whole)
+        isinstance(xs, Whole)
         and isinstance(ys, np.ndarray)
-        and xs.shape == ys.shape == (len(xs),)
+        and xs.shape[:1] == xs.shape == ys.shape
     ):
         return xs @ ys if bias is None else xs @ ys + bias
     xs, ys = tuple(xs), tuple(ys)
@@ -64,7 +63,7 @@ def _sum_of_exps(xs: Scalar) -> Scalar:
 def _below_peak(xs: Scalar) -> tuple[Scalar, Scalar]:
     """Shift so that the largest is 0. The shift cancels, so it needs no gradient."""
     if isinstance(xs, Whole) and len(xs.shape) == 1:
-        peak = data_of(np.max(xs))
+        peak = data_of(xs.max())
         peak = ops.where(abs(peak) < math.inf, peak, 0.0)
         return xs - peak, peak
     xs = [_scalar(x) for x in xs]

@@ -63,6 +63,7 @@ class Whole:
 
     __slots__ = ()
     shape: tuple[int, ...]
+    max: Callable[[], Scalar]
 
     @property
     def is_boolean(self) -> bool:

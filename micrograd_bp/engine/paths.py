@@ -16,10 +16,10 @@ def recorded(order: Sequence[Value]) -> dict[Value, list[float]]:
     return {node: list(seen[node].values()) or [node.data] for node in order}
 
 
-def from_outside(roots: Sequence[Value], order: Sequence[Value], epoch: int) -> list[Value]:
-    """The Values older than `epoch` that these nodes use or are. Constants do not count."""
-    older = [x for node in order for x in node._operands if x._epoch < epoch]
-    older += [root for root in roots if root._epoch < epoch]
+def from_outside(roots: Sequence[Value], order: Sequence[Value], since: int) -> list[Value]:
+    """The Values born before `since` that these nodes use or are. Constants do not count."""
+    older = [x for node in order for x in node._operands if x._born < since]
+    older += [root for root in roots if root._born < since]
     return [x for x in older if x._rule is not CONSTANT]
 
 

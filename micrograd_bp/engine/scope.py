@@ -39,10 +39,10 @@ class Opaque:
 
 
 class Call:
-    """One run of a user's function on Values. Those with an older epoch are outside it."""
+    """One run of a user's function on Values. Those born before it began are outside it."""
 
     def __init__(self, function: object, needs_watch: bool = False) -> None:
-        self.epoch, self.outer = new_epoch(), this_thread.call
+        self.began, self.outer = tick(), this_thread.call
         self.home = frames.home_of(function)
         self.arguments: list[Any] = []
         self.refusals: list[TypeError] = []
@@ -54,7 +54,7 @@ class Call:
 
     def carries_gradient(self, node: Any) -> bool:
         """Whether a Value is an argument of this call or an enclosing one, or a result in it."""
-        if node._epoch >= self.epoch and (node._operands or id(node) in self._argument_ids):
+        if node._born >= self.began and (node._operands or id(node) in self._argument_ids):
             return True
         return self.outer is not None and self.outer.carries_gradient(node)
 
@@ -64,18 +64,18 @@ class _PerThread(threading.local):
 
 
 SPENT = 0  # the stamp of Values whose derivative has been taken, and given as plain numbers
-epoch = 1  # stamped on every Value; it only orders events, and no result depends on it
+clock = 1  # stamped on every Value; it only orders events, and no result depends on it
 tracers: dict[int, Tracer] = {}  # by thread, and empty unless something is compiling
 this_thread = _PerThread()
 _advancing = threading.Lock()
 
 
-def new_epoch() -> int:
-    """A stamp that is above that of every Value made so far."""
-    global epoch
+def tick() -> int:
+    """A time that is later than the birth of every Value made so far."""
+    global clock
     with _advancing:
-        epoch += 1
-        return epoch
+        clock += 1
+        return clock
 
 
 def tracer() -> Tracer | None:

@@ -49,7 +49,8 @@ class Store:
         self._movable = [x for x, may_move in zip(values, is_movable) if may_move]
         self._loose = [x for x, may_move in zip(values, is_movable) if not may_move]
         self._own_slots, self._loose_slots = slots[is_movable], slots[np.logical_not(is_movable)]
-        self._lease, self._positions = _Lease(), None
+        self._lease = _Lease()
+        self._positions: Any = None  # in that lease, unless they are its own slots
         if self._movable:
             self._settle(insists)
 
@@ -69,6 +70,7 @@ class Store:
         self.array[self.slots] = numbers
 
     def _settle(self, insists: bool) -> None:
+        """Share the store that they are in, or copy from it; or else move them all here."""
         values = self._movable
         leases = {id(x._inputs): x._inputs for x in values}
         lease: Any = values[0]._inputs
@@ -76,15 +78,9 @@ class Store:
             positions = np.array([x._position for x in values])  # type: ignore[attr-defined]
             is_alike = len(lease.array) == len(self.array) and not self._loose
             if is_alike and (positions == self._own_slots).all():
-                self._lease, self._positions, self.array = lease, None, lease.array
-                return
+                return self._use(lease, None, lease.array)
             if not insists:
-                self._lease, self._positions, self.array = (
-                    lease,
-                    positions,
-                    aligned_zeros(len(self.array)),
-                )
-                return
+                return self._use(lease, positions, aligned_zeros(len(self.array)))
         lease = _Lease()
         lease.array = aligned_zeros(len(self.array))
         lease.array[self._own_slots] = [x._number for x in values]
@@ -95,7 +91,10 @@ class Store:
         changes = {"__class__": repeat(Stored), "_inputs": repeat(lease)}
         changes["_position"] = self._own_slots.tolist()
         _at_once(*(map(setattr, values, repeat(name), new) for name, new in changes.items()))
-        self._lease, self._positions, self.array = lease, None, lease.array
+        self._use(lease, None, lease.array)
+
+    def _use(self, lease: _Lease, positions: Any, array: Floats) -> None:
+        self._lease, self._positions, self.array = lease, positions, array
 
 
 def write_at_once(values: Sequence[Value], numbers: Sequence[float]) -> None:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 def sort_results(roots: Sequence[Value], since: int = 0) -> list[Value]:
     """The computed nodes behind the roots, each after its operands.
 
-    Leaves are left out, as they pass nothing on; so are nodes older than epoch `since`.
+    Leaves are left out, as they pass nothing on; so are nodes born before `since`.
     The search keeps its own stack, because Python's would overflow on a long chain.
     """
     order: list[Value] = []
@@ -23,7 +23,7 @@ def sort_results(roots: Sequence[Value], since: int = 0) -> list[Value]:
     unvisited = [iter(roots)]
     while unvisited:
         for node in unvisited[-1]:
-            if node._operands and node not in seen and node._epoch >= since:
+            if node._operands and node not in seen and node._born >= since:
                 seen.add(node)
                 path.append(node)
                 unvisited.append(iter(node._operands))

@@ -65,7 +65,7 @@ class Value(Operand):
     """
 
     __slots__ = (
-        "_epoch",
+        "_born",
         "_gradient",
         "_inputs",
         "_is_numpy",
@@ -79,6 +79,7 @@ class Value(Operand):
     _rule: Op
     _operands: tuple[Value, ...]
     _inputs: tuple[float, ...]  # the operands' numbers when the op ran; leaves change later
+    _born: int  # so that a call of `grad` or `jit` can tell its own Values from older ones
     _is_numpy: bool | None  # it stands for a NumPy float, as an array's element does
 
     def __init__(self, data: float, label: str = "") -> None:
@@ -92,7 +93,7 @@ class Value(Operand):
         self.label = label
         self._rule = INPUT
         self._operands = self._inputs = ()
-        self._epoch, self._is_numpy = scope.epoch, False
+        self._born, self._is_numpy = scope.clock, False
 
     def backward(self) -> None:
         """Set `.grad` to ∂self/∂node throughout the graph. Leaves add to what they had."""
@@ -202,7 +203,7 @@ def record(
     node._rule = op
     node._operands = operands
     node._inputs = inputs
-    node._epoch = scope.epoch
+    node._born = scope.clock
     node._is_numpy = is_numpy
     return node
 
@@ -215,7 +216,7 @@ def constant(number: Scalar) -> Value:
     node.label = ""
     node._rule = CONSTANT
     node._operands = node._inputs = ()
-    node._epoch = scope.epoch
+    node._born = scope.clock
     node._is_numpy = not is_python and is_numpy(number)
     if type(number) is not int and is_nan(node._number):
         refuse_nan_in_pandas()

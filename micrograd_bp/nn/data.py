@@ -8,6 +8,8 @@ from micrograd_bp.arrays import as_floats
 from micrograd_bp.engine.op import Floats
 from micrograd_bp.nn.memory import Names, are_default, input_names
 
+_FLOAT64 = np.dtype(np.float64)
+
 
 def by_name(table: Any, names: Names, what: str) -> Any:
     """A DataFrame's columns, or the entries of a Series that is one row, in the model's order."""
@@ -34,9 +36,9 @@ def by_name(table: Any, names: Names, what: str) -> Any:
 
 def as_inputs(X: Any, model: object, name: str = "X", check: bool = True) -> Floats:
     """A vector is one row, or one column for a model with a single input."""
-    if type(X) is not np.ndarray:
-        X = by_name(X, input_names(model), name)
-    rows, width = as_floats(X, name), getattr(model, "n_inputs", None)
+    rows, width = X, getattr(model, "n_inputs", None)
+    if type(X) is not np.ndarray or X.dtype is not _FLOAT64:
+        rows = as_floats(by_name(X, input_names(model), name), name)
     if rows.ndim < 2 and width and (width == 1 or rows.size in (0, width)):
         rows = rows.reshape(-1, width)
     if rows.ndim != 2:

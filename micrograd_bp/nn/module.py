@@ -2,7 +2,8 @@
 
 import sys
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import cache
 from types import FunctionType, MemberDescriptorType, SimpleNamespace
 from typing import Any
 
@@ -77,29 +78,35 @@ class Module:
     def predict(self, X: Any, compile: bool = True) -> Floats:
         """The outputs for each row of X, as an array of rows × outputs."""
         rows = as_inputs(X, self, check=False)
-
-        def forward(x: list[Scalar]) -> list[Scalar]:
-            return [data_of(output) for output in as_list(self(x))]
-
-        def eagerly() -> Floats:
-            inputs = require_finite(rows, "X").tolist() or [[0.0] * rows.shape[1]]
-            call = scope.Call(self, handlers.needs_watch(self))
-            outputs: Floats = as_array(calls.run(call, lambda: list(map(forward, inputs))))
-            return outputs[: len(rows)]
-
         if not compile or scope.tracer():
-            return eagerly()
-        from micrograd_bp.compiler.models import predict
-
+            return _predict_eagerly(self, rows)
         try:
-            return predict(self, forward, rows)
+            return _compiled_predict()(self, _outputs, rows)
         except FloatingPointError:
             require_finite(rows, "X")
             raise
         except TraceError as error:
-            outputs = eagerly()  # a real fault is raised again here
+            outputs = _predict_eagerly(self, rows)  # a real fault is raised again here
             say_why_eager("predict", error)
             return outputs
+
+
+def _outputs(model: Module, x: list[Scalar]) -> list[Scalar]:
+    return [data_of(output) for output in as_list(model(x))]
+
+
+def _predict_eagerly(model: Module, rows: Floats) -> Floats:
+    inputs = require_finite(rows, "X").tolist() or [[0.0] * rows.shape[1]]
+    call = scope.Call(model, handlers.needs_watch(model))
+    outputs: Floats = as_array(calls.run(call, lambda: [_outputs(model, x) for x in inputs]))
+    return outputs[: len(rows)]
+
+
+@cache
+def _compiled_predict() -> Callable[..., Floats]:
+    from micrograd_bp.compiler.models import predict
+
+    return predict
 
 
 def say_why_eager(caller: str, error: TraceError) -> None:

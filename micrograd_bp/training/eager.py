@@ -31,8 +31,8 @@ class EagerTrainer:
         loss = result if isinstance(result, Value) else Value(as_number(result))
         if self.unaudited:  # a branch can hide a parameter from some rows
             self.unaudited -= 1
-            used = (x for node in sort_results([loss], call.epoch) for x in node._operands)
-            self.audit.check(x for x in used if x._epoch < call.epoch or not x._operands)
+            used = (x for node in sort_results([loss], call.began) for x in node._operands)
+            self.audit.check(x for x in used if x._born < call.began or not x._operands)
         if self.reason:  # by now, a real fault would have been raised
             say_why_eager("fit", self.reason)
             self.reason = None

@@ -53,7 +53,7 @@ def _steps(
     bounds: Scalar,
     *arrays: Scalar,
 ) -> Sequence[Scalar]:
-    """`arrays` are the weights, each row of the optimizer's state, and which weights are trained."""
+    """`arrays` are the weights, each row of the optimizer's state, and masks of trained ones."""
     widths, n = [x.extent for x in inputs_of(sample)[:2]], sample.program.inputs - 2
     moving = len(rule.extents) * n
 

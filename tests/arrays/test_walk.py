@@ -1,6 +1,7 @@
 """Every listed function, held to NumPy on floats, to differences, and to its compiled self."""
 
 import functools
+import operator
 import re
 
 import numpy as np
@@ -10,6 +11,9 @@ from numpy.testing.overrides import get_overridable_numpy_array_functions
 
 import micrograd_bp as mg
 from micrograd_bp.arrays import functions, ufuncs
+from micrograd_bp.arrays.whole import array
+from micrograd_bp.compiler.compiled import Arguments
+from micrograd_bp.compiler.ir.interpreter import interpret
 from numpy_calls import COMPILING, EAGER_ONLY
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -120,6 +124,31 @@ def test_traced_masks_are_numpys_booleans_or_refused(call):
         assert not re.match(r"np\.(sum|mean|where|stack|any|all|add|dot|cumsum|max)\(\w+\)", call)
     else:
         same(np.transpose(actual), expected)
+
+
+@pytest.mark.parametrize("on_masks", [False, True])
+@pytest.mark.parametrize("call", cases(COMPILING))
+def test_arrays_that_are_kept_whole_give_the_same(call, on_masks, monkeypatch):
+    """The interpreter runs the traces, which spares the time of a thousand compilations."""
+    f = as_function(call, on_masks)
+    weights = np.sin(np.arange(1, 200))
+
+    def both(z):
+        return (*f(z), mg.grad(lambda z: sum(map(operator.mul, f(z), weights)) + 0 * z[0])(z))
+
+    def traced():
+        arguments = Arguments([ORDINARY], {}, [])
+        return mg.jit(both).trace(arguments, arguments.nests, False)[0].body.program
+
+    try:
+        small = traced()
+    except (TypeError, ValueError, ZeroDivisionError):
+        assert on_masks
+        return
+    monkeypatch.setattr(array, "LARGE", 3)
+    large = traced()
+    for point in map(np.array, [ORDINARY, *AWKWARD[: 5 if "optimize" in call else None]]):
+        same(np.hstack(interpret(large, [point])), np.hstack(interpret(small, [point])))
 
 
 def test_the_walk_covers_the_lists():

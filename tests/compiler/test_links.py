@@ -10,6 +10,7 @@ from scipy.optimize import minimize_scalar
 import micrograd_bp as mg
 from helpers import close, random_problem, svg_texts
 from micrograd_bp import Value, nn
+from nested_programs import SIZE, random_program
 from programs import random_function
 
 
@@ -86,3 +87,70 @@ def test_detach_gives_plain_numbers_and_the_outermost_decides():
     x = Value(1.0)
     detached(x).backward()
     assert (x.grad, w.grad) == (-4, 0)
+
+
+def test_a_compiled_function_is_one_node_that_can_be_drawn():
+    x = np.array([Value(0.5, "a"), Value(2.0, "b")])
+    loss = mg.jit(lambda x: mg.scan(lambda s, _: (s * x[0], None), x[1], length=3)[0])(x)
+    loss.backward()
+    assert len(mg.topological_order(loss)) == 3 and [v.grad for v in x] == [1.5, 0.125]
+    assert "1.5" in str(mg.explain(loss, wrt=x[0])) and mg.replay(loss)
+    total = mg.vmap(mg.sin)(x).sum()
+    total.backward()
+    assert "many results" in svg_texts(mg.draw(total).svg)
+    for follow in (mg.replay, lambda y: mg.explain(y, wrt=x[0])):
+        with pytest.raises(ValueError, match=r"vmap\(sin\) is one node with many results"):
+            follow(total)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_compiled_loops_among_values_to_second_order(seed):
+    f, rng = random_program(seed, depth=1), np.random.default_rng(seed)
+    x, data, indices = rng.normal(size=3), rng.normal(size=SIZE), rng.integers(SIZE, size=SIZE)
+
+    def rows(x):
+        return mg.vmap(f, (0, None, None))(np.stack([x, 2 * x]), data, indices)
+
+    def eager(x):
+        return np.stack([f(x, data, indices), f(2 * x, data, indices)])
+
+    for transform in (mg.jacobian, mg.hessian, lambda g: mg.jacobian(lambda u: g(x * u))):
+        at = 0.9 if transform not in (mg.jacobian, mg.hessian) else x
+        close(transform(rows)(at), transform(eager)(at), 1e-9)
+
+
+def test_the_derivative_of_a_compiled_function_is_compiled(monkeypatch):
+    slope = mg.grad(mg.jit(lambda x: np.sum(x**3)))
+    close(slope(np.arange(1e5)), 3 * np.arange(1e5) ** 2)
+    monkeypatch.setattr(Value, "__init__", None)
+    close(slope(np.ones(100_000)), 3)
+
+
+def test_weights_are_read_in_place_and_stay_values():
+    model, X, _ = random_problem(0, [3, 4, 2])
+    first, twin = model.layers[0].neurons[0].w[0], copy.deepcopy(model)
+    penalty = mg.jit(lambda k: k * sum(w * w for w in model.parameters()[::-1]), detach=True)
+    outputs = mg.vmap(model, detach=True)
+    for number in (0.5, -2.0, 3.0):
+        first.data = twin.layers[0].neurons[0].w[0].data = number
+        close(penalty(1.0), sum(w.data**2 for w in twin.parameters()))
+        close([model.predict(X), outputs(X)], [twin.predict(X, compile=False)] * 2)
+    again = pickle.loads(pickle.dumps(first))
+    again.data = 7
+    assert (type(again), first.data, repr(first)[:5]) == (Value, 3, "Value")
+
+
+def test_a_weight_has_one_gradient_however_it_is_used():
+    layer, x = nn.Layer(3, 3, "tanh", seed=0), np.array([0.5, -1.0, 2.0])
+
+    def loss(x):
+        hidden = layer(layer(x))
+        tied = [mg.dot(hidden, [n.w[p] for n in layer.neurons]) for p in range(3)]
+        return mg.dot(tied, x) + layer.neurons[1].w[2] ** 2
+
+    results = []
+    for f in (mg.jit(loss), loss):
+        layer.zero_grad()
+        f(x).backward()
+        results.append([w.grad for w in layer.parameters()])
+    close(*results)

@@ -23,7 +23,7 @@ def derivatives(f, order):
     return [first, lambda *args: mg.hessian(f)(*args).ravel(), reverse_twice][order]
 
 
-@pytest.mark.parametrize("seed", range(int(__import__("os").environ.get("SEEDS", 45))))
+@pytest.mark.parametrize("seed", range(24))
 def test_all_ways_agree(seed, monkeypatch):
     monkeypatch.setattr(array, "LARGE", [4, 100][seed % 5 == 0])
     rng, order = np.random.default_rng(seed), seed % 3

@@ -217,13 +217,36 @@ def test_a_second_call_does_not_compile(monkeypatch):
 
 
 def test_the_code_does_not_grow_with_the_weights(monkeypatch):
-    lengths, machine_code = [], native.machine_code
+    lengths, generate = [], kernels.generate
     monkeypatch.setattr(
-        native, "machine_code", lambda *args: lengths.append(len(args[0])) or machine_code(*args)
+        kernels, "generate", lambda p: lengths.append(len([*p.walk()])) or generate(p)
     )
     for n in (64, 256):
-        mg.fit(nn.MLP(n, [n, 2], seed=0), np.ones((4, n)), [0, 1, 0, 1], epochs=1)
-    assert lengths[-1] < 1.2 * lengths[0]
+        mg.fit(nn.MLP(n, [64, 2], seed=0), np.ones((4, n)), [0, 1, 0, 1], epochs=1)
+    assert lengths[1] == lengths[0]
+
+
+def test_a_nan_that_is_not_taken_costs_no_eager_step(monkeypatch):
+    model = Small(lambda m, x: mg.where(x[0] > 0, m.unit([mg.log(x[0])]), 0))
+    monkeypatch.setattr("micrograd_bp.training.compiled.EagerTrainer", None)
+    history = mg.fit(model, *random_problem(0, [2, 1], rows=40)[1:], epochs=20, batch_size=8)
+    assert history.loss[-1] < history.loss[0]
+
+
+class Recurrent(nn.Module):
+    def __init__(self):
+        self.cell, self.head = nn.Layer(5, 4, "tanh", seed=0), nn.Layer(4, 2, seed=1)
+
+    def forward(self, x):
+        def step(hidden, v):
+            return mg.cond(v > -1, lambda: self.cell([*hidden, v]), lambda: hidden), None
+
+        return self.head(mg.scan(step, [0.0] * 4, x)[0])
+
+
+@pytest.mark.parametrize("batch_size", [1, 4, None])
+def test_a_model_with_a_loop_and_a_branch(batch_size, agree):
+    agree(Recurrent(), *random_problem(0, [6, 2], rows=131)[1:], batch_size=batch_size, epochs=1)
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")

@@ -18,7 +18,7 @@ from micrograd_bp.arrays.value_array import MaskArray, ValueArray, adopted, is_t
 from micrograd_bp.engine import Value
 from micrograd_bp.engine.blocks.block import extent_of, tracer
 from micrograd_bp.engine.blocks.linear import element, pack
-from micrograd_bp.engine.op import Scalar, Whole
+from micrograd_bp.engine.op import Scalar, Whole, as_numpy
 from micrograd_bp.engine.value import CONSTANT, data_of
 
 LARGE = 100  # elements
@@ -42,13 +42,18 @@ class Storage:
             node = self.node
             x = element(data_of(node) if self.is_boolean else node, position)
             if isinstance(x, Value):  # as if it had been made with the array
-                x._epoch = node._epoch
+                x._born = node._born
                 if node._rule is CONSTANT:
                     x._rule, x._operands, x._inputs = CONSTANT, (), ()
             self.elements[position] = (
                 x.retyped(True, True).listed() if self.is_boolean else adopted(x)
             )
         return self.elements[position]
+
+    def number(self, position: int) -> Scalar:
+        """An element as the user gets it."""
+        x = self.element(position)
+        return as_numpy(x) if self.is_boolean else x
 
     def opened(self) -> Any:
         if self.objects is None:
@@ -94,6 +99,7 @@ class TracedArray(NDArrayOperatorsMixin, Whole):
     """`protocols` adds indexing, NumPy's hooks and its methods."""
 
     __slots__ = ("offset", "shape", "steps", "storage")
+    __array_ufunc__: Any
     dtype = np.dtype(object)  # as for a small one
 
     def __init__(
@@ -130,7 +136,7 @@ class TracedArray(NDArrayOperatorsMixin, Whole):
 
     def __iter__(self) -> Iterator[Any]:
         if self.ndim == 1:
-            return map(self.storage.element, self.positions().tolist())
+            return map(self.storage.number, self.positions().tolist())
         return (self[i] for i in range(len(self)))  # type: ignore[index]
 
     def _over(self, flat: Any) -> Any:
@@ -158,7 +164,7 @@ class TracedArray(NDArrayOperatorsMixin, Whole):
             return (
                 TracedArray(self.storage, view.shape, view.strides, offset)
                 if view.ndim
-                else self.storage.element(offset)
+                else self.storage.number(offset)
             )
 
         return adopt(make(self._over(model)))
@@ -213,7 +219,7 @@ def _row_major(shape: tuple[int, ...]) -> tuple[int, ...]:
 def around(node: Scalar, shape: tuple[int, ...], is_boolean: bool = False) -> Any:
     """A new result: a number, a small array or a large one."""
     if not extent_of(node):
-        x = MaskArray.element(data_of(node)) if is_boolean else ValueArray.element(node)
+        x = as_numpy(data_of(node) != 0) if is_boolean else ValueArray.element(node)
         return (
             np.array([x], object).reshape(shape).view(MaskArray if is_boolean else ValueArray)
             if shape
@@ -223,7 +229,7 @@ def around(node: Scalar, shape: tuple[int, ...], is_boolean: bool = False) -> An
     return array if is_large(array.size) else array.elements()[()]
 
 
-def lifted(x: Any) -> TracedArray:
+def lifted(x: Any) -> Any:
     """Any array that is not empty."""
     if type(x) is TracedArray:
         return x

@@ -4,6 +4,7 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from micrograd_bp.arrays.whole.loops import (
 )
 from micrograd_bp.engine import Op, Value, ops
 from micrograd_bp.engine.blocks.block import NUMBER
+from micrograd_bp.engine.blocks.linear import pack
 from micrograd_bp.engine.blocks.loops import loop
 from micrograd_bp.engine.blocks.product import Contraction, Matrix, Product
 from micrograd_bp.engine.op import Operand, Scalar
@@ -42,12 +44,16 @@ _AS_FOR_SMALL = """
 """.split()  # noqa: SIM905
 
 
-def are_wanted(operands: Sequence[Any]) -> bool:
-    """Whether a loop pays: for a large traced array, or large constants and few Values."""
-    if any(type(x) is TracedArray for x in operands):
-        return any(is_large(x.size) for x in operands if isinstance(x, np.ndarray))
-    large = [x for x in operands if isinstance(x, np.ndarray) and is_large(x.size)]
-    return bool(large) and all(x.dtype.kind in "fiub" for x in large)
+def are_wanted(operands: Sequence[Any], is_broadcast: bool = False) -> bool:
+    """Whether a loop pays: for a large traced array, large constants, or a large result."""
+    arrays = [x for x in operands if isinstance(x, np.ndarray)]
+    large = [x for x in arrays if is_large(x.size)]
+    if large and (TracedArray in map(type, arrays) or all(x.dtype.kind in "fiub" for x in large)):
+        return True
+    if not is_broadcast or len(arrays) < 2:
+        return False
+    size = math.prod(map(max, zip_longest(*(x.shape[::-1] for x in arrays), fillvalue=1)))
+    return is_large(size // 4) and size > sum(x.size for x in arrays)
 
 
 def _is_boolean(x: Any) -> bool:
@@ -73,7 +79,7 @@ def apply_ufunc(ufunc: Any, method: str, inputs: Sequence[Any], options: dict[st
         and name in _REDUCTIONS
         and options.keys() <= {"axis", "keepdims", "where"}
     ):
-        result = _reduce(name, inputs[0], **{"axis": 0} | options)
+        result = _reduce(name, inputs[0], options.pop("axis", 0), **options)
     elif options or method not in ("__call__", "outer"):
         return NotImplemented
     elif name == "matmul" and not all(map(_is_boolean, inputs)):
@@ -100,7 +106,7 @@ def _map(ufunc: Any, inputs: Sequence[Any]) -> Any:
         return NotImplemented
     with np.errstate(all="ignore"):
         dtype = ufunc(*map(_model, inputs)).dtype
-    if dtype == bool:
+    if dtype.kind == "b":
         return elementwise(lambda *xs: data_of(scalar(*xs)) != 0.0, inputs, is_boolean=True)
     return (
         elementwise(scalar, inputs)
@@ -136,7 +142,7 @@ def _count(test: Callable[..., Any], is_any: bool) -> Callable[..., Scalar]:
     return reduction
 
 
-def _scan(op: Callable[..., Scalar], start: float, x: TracedArray, axes: Sequence[int]) -> Any:
+def _scan(op: Callable[..., Scalar], start: float, x: Any, axes: Sequence[int]) -> Any:
     """Each line along the axes, folded from its start: the last numbers, and all of them."""
     lines = np.moveaxis(x, axes, range(x.ndim - len(axes), x.ndim))
     length = math.prod(x.shape[a] for a in axes)
@@ -202,12 +208,12 @@ def _matmul(a: Any, b: Any) -> Any:
     if not all(shapes) or shapes[0][-1] != shapes[1][-min(2, len(shapes[1]))]:
         raise ValueError("cannot multiply matrices of shapes {} and {}".format(*shapes))
     x, y = lifted(a), lifted(b)
-    x, y = x if x.ndim > 1 else x[None], y if y.ndim > 1 else y[:, None]  # type: ignore[index]
+    x, y = x if x.ndim > 1 else x[None], y if y.ndim > 1 else y[:, None]
     (rows, depth), columns = x.shape[-2:], y.shape[-1]
     stacked = np.broadcast_shapes(x.shape[:-2], y.shape[:-2])
     shape = stacked + shapes[0][-2:-1] + shapes[1][1:][-1:]
     if stacked or rows == columns == 1:
-        operands = [x[..., :, None, :], np.swapaxes(y, -1, -2)[..., None, :, :]]  # type: ignore[index]
+        operands = [x[..., :, None, :], np.swapaxes(y, -1, -2)[..., None, :, :]]
         every = (*stacked, rows, columns, depth)
         return around(tabulate(operator.mul, operands, every, [len(every) - 1]), shape)
     (left, across), (right, down) = _as_matrix(x), _as_matrix(y)
@@ -215,9 +221,9 @@ def _matmul(a: Any, b: Any) -> Any:
     return around(Product(detail)(left, right)[0], shape)
 
 
-def _as_matrix(x: TracedArray) -> tuple[Scalar, Matrix]:
-    if not x.is_dense and (flipped := np.transpose(x)).is_dense:
-        return flat(flipped), Matrix(1, x.shape[0])
+def _as_matrix(x: Any) -> tuple[Scalar, Matrix]:
+    if not x.is_dense and x.T.is_dense:
+        return flat(x.T), Matrix(1, x.shape[0])
     return flat(x), Matrix(x.shape[1], 1)
 
 
@@ -226,7 +232,9 @@ def _einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Any:
     inputs, arrow, output = str(subscripts).replace(" ", "").partition("->")
     terms = inputs.split(",")
     is_plain = all(term.isalpha() and len(set(term)) == len(term) for term in terms)
-    if not (arrow and is_plain) or all(map(_is_boolean, operands)):
+    once = (letter for letter in inputs.replace(",", "") if inputs.count(letter) == 1)
+    output = output if arrow else "".join(sorted(once))
+    if not is_plain or all(map(_is_boolean, operands)):
         return NotImplemented
     np.einsum(subscripts, *(np.ones([1] * len(shape_of(x))) for x in operands))  # for its errors
     letters = list(dict.fromkeys(output + "".join(terms)))
@@ -277,6 +285,45 @@ def _take(a: Any, indices: Any, axis: int | None = None) -> Any:
     return indexing.read(x, (*[slice(None)] * ((axis or 0) % x.ndim), indices))
 
 
+def _pad(array: Any, pad_width: Any, mode: Any = "constant", constant_values: Any = 0.0) -> Any:
+    x = lifted(array)
+    if mode not in ("constant", "edge", "reflect", "symmetric", "wrap") or shape_of(
+        constant_values
+    ):
+        return NotImplemented
+    more = {"constant_values": x.size} if mode == "constant" else {}
+    positions = np.pad(np.arange(x.size).reshape(x.shape), pad_width, mode, **more)
+    storage = Storage(joined([flat(x), pack([constant_values])]), is_boolean=False)
+    return NotImplemented if x.is_boolean else indexing.gathered(storage, positions)
+
+
+def _convolve(a: Any, v: Any, mode: Any = "full") -> Any:
+    if (len(shape_of(a)), len(shape_of(v))) != (1, 1) or _is_boolean(a) or _is_boolean(v):
+        return NotImplemented
+    long, short = sorted([lifted(a), lifted(v)], key=len, reverse=True)
+    n = len(short)
+    widths = {"full": (n - 1, n - 1), "same": (n // 2, (n - 1) // 2), "valid": (0, 0)}[mode]
+    padded = lifted(np.pad(long, widths)), lifted(np.pad(np.ones(len(long), bool), widths))
+    windows, is_real = (np.lib.stride_tricks.sliding_window_view(x, n) for x in padded)
+    return np.sum(np.where(is_real, windows * short[::-1], 0.0), axis=1)
+
+
+def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
+    a, b = lifted(a), lifted(b)
+    ndim = np.tensordot(np.ones([1] * a.ndim), np.ones([1] * b.ndim), axes).ndim  # for its errors
+    mine, theirs = (range(-axes, 0), range(axes)) if isinstance(axes, int) else map(np.ravel, axes)
+    n = (a.ndim + b.ndim - ndim) // 2
+    a, b = np.moveaxis(a, list(mine), range(-n, 0)), np.moveaxis(b, list(theirs), range(n))
+    if a.shape[a.ndim - n :] != b.shape[:n]:
+        raise ValueError("shape-mismatch for sum")
+    depth = math.prod(b.shape[:n])
+    product, shape = (
+        a.reshape(-1, depth) @ b.reshape(depth, -1),
+        a.shape[: a.ndim - n] + b.shape[n:],
+    )
+    return product.reshape(shape) if shape else product[0, 0]
+
+
 def _filled(a: Any, fill_value: Any) -> Any:
     if _is_boolean(a) or not is_large(a.size):
         return NotImplemented
@@ -305,6 +352,9 @@ _OURS: dict[str, Callable[..., Any]] = {
     "clip": _clip,
     "where": _where,
     "take": _take,
+    "pad": _pad,
+    "convolve": _convolve,
+    "tensordot": _tensordot,
     "outer": lambda a, b: np.multiply.outer(np.ravel(a), np.ravel(b)),
     "inner": lambda a, b: a @ b if len(shape_of(b)) == 1 <= len(shape_of(a)) else NotImplemented,
     "vdot": lambda a, b: np.ravel(a) @ np.ravel(b),
@@ -336,7 +386,8 @@ def apply_function(
     if name in _JOINS and options.keys() <= {"axis"}:
         return _join(function, args, options)
     is_empty = any(isinstance(x, np.ndarray) and not x.size for x in args)
-    if name not in _OURS or is_empty or not takes(_OURS[name], options):
+    is_mask = name in ("nanmax", "nanmin", "norm", "polyval") and any(map(_is_boolean, args))
+    if name not in _OURS or is_empty or is_mask or not takes(_OURS[name], options):
         return NotImplemented
     return _OURS[name](*args, **options)
 

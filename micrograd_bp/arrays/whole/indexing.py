@@ -37,7 +37,7 @@ def _is_basic(key: tuple[Any, ...]) -> bool:
 
 def read(x: TracedArray, key: Any) -> Any:
     if type(key) is int and x.ndim == 1 and -len(x) <= key < len(x):
-        return x.storage.element(x.offset + key % len(x) * x.steps[0])
+        return x.storage.number(x.offset + key % len(x) * x.steps[0])
     key = key if type(key) is tuple else (key,)
     if _is_basic(key):
         return x.viewed(lambda model: model[key if any(k is ... for k in key) else (*key, ...)])
@@ -110,7 +110,7 @@ def _read_at(x: TracedArray, key: tuple[Any, ...]) -> Any:
 def _is_known_mask(part: Any) -> bool:
     return (
         isinstance(part, list | np.ndarray)
-        and type(part) is not TracedArray
+        and not isinstance(part, TracedArray)
         and plain(part).dtype == bool
     )
 

@@ -3,23 +3,26 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from micrograd_bp.compiler.codegen.instructions import QUICK
 from micrograd_bp.compiler.ir.fusion import is_parallel
-from micrograd_bp.compiler.ir.program import STRUCTURAL, Instruction, Program, extent_of
+from micrograd_bp.compiler.ir.program import REGIONS, STRUCTURAL, Instruction, Program, extent_of
 from micrograd_bp.compiler.ir.rewriter import stacked_by
 from micrograd_bp.engine.blocks.block import NUMBER
 from micrograd_bp.engine.blocks.loops import Steps
 
 USUAL_COUNT = 30  # of a loop that has no limit
+FEW_ROWS = 128  # up to here, a sum over rows is better split by its entries than by its terms
 _VECTOR = 8
+_times: WeakKeyDictionary[Program, float] = WeakKeyDictionary()
 
 
 def nanoseconds(program: Program) -> float:
     """A rough time for one run."""
-    if "nanoseconds" not in vars(program):
-        vars(program)["nanoseconds"] = sum(map(time_of, program.code)) + 0.3 * len(program.outputs)
-    return vars(program)["nanoseconds"]  # type: ignore[no-any-return]
+    if program not in _times:
+        _times[program] = sum(map(time_of, program.code)) + 0.3 * len(program.outputs)
+    return _times[program]
 
 
 def time_of(instruction: Instruction, count: int | None = None) -> float:
@@ -28,7 +31,7 @@ def time_of(instruction: Instruction, count: int | None = None) -> float:
     if op == "loop":
         steps, body = detail
         each = (nanoseconds(body) + 0.3 * len(steps.shares)) / (_VECTOR if steps.has_lanes else 1)
-        return each * (count or steps.limit or USUAL_COUNT)  # type: ignore[no-any-return]
+        return each * (count or steps.limit or USUAL_COUNT)
     if op == "cond":
         return max(map(nanoseconds, detail))
     if op == "product":
@@ -51,7 +54,7 @@ def varying(program: Program, inputs: Sequence[bool]) -> list[Any]:
     for op, operands, detail in program.code[program.inputs :]:
         given = [flags[i] for i in operands]
         if op == "loop":
-            flags.append(varying_results(*detail, given))
+            flags.append(_varying_results(detail[0], detail[1], given))
         elif op == "cond":
             sides = zip(detail, (given[1 : 1 + detail[0].inputs], given[1 + detail[0].inputs :]))
             pairs = zip(*(_outputs(body, own) for body, own in sides))
@@ -66,7 +69,7 @@ def _outputs(program: Program, inputs: Sequence[bool]) -> list[bool]:
     return [flags[i] for i in program.outputs]
 
 
-def varying_results(steps: Steps, body: Program, operands: Sequence[bool]) -> list[bool]:
+def _varying_results(steps: Steps, body: Program, operands: Sequence[bool]) -> list[bool]:
     n, state = steps.states, list(operands[1 : 1 + steps.states])
     while True:
         if operands[0] or (steps.is_while and state[0]):  # the lanes end at different steps
@@ -95,36 +98,29 @@ class Uses:
         for k, i in enumerate(program.outputs):
             self.users[i].append(len(code) + k)
         # An elementwise loop over a product is done as its tiles are stored.
-        self.epilogues = {i: j for i in range(len(code)) if (j := self._epilogue(i)) is not None}
+        self.epilogues = {i: self.users[i][0] for i in range(len(code)) if self._has_epilogue(i)}
         # Loops that only give the next state come last, so that they can overwrite this one.
         self.finals = [i for i in self.results if self._is_final(i, states)]
         self.in_place = {k for k in range(states) if self._is_in_place(k)}
 
-    def _epilogue(self, i: int) -> int | None:
-        code = self.program.code
-        if code[i][0] != "product" or len(self.users[i]) != 1 or self.users[i][0] >= len(code):
-            return None
-        product, (user,) = code[i][2], self.users[i]
-        if not is_parallel(code[user]) or product.over == "rows" or not 0 < product.depth <= 128:
-            return None
-        _, operands, (steps, body) = code[user]
-        is_first = not any(code[j][0] == "product" for j in operands if j < i)
-        is_dense = product.out.across == 1 and product.rows * product.out.down == product.extent
-        is_elementwise = (
-            steps.has_lanes
-            and not any(map(extent_of, body.code))
-            and not body.ops & {"loop", "cond"}
-        )
-        is_shared = i in operands[1 : 1 + len(steps.shares)] and steps.limit == product.extent
-        is_padded = product.out.down > product.columns  # there it would do nothing
-        fits = is_dense and is_shared and steps.stacks == len(body.outputs)
-        return (
-            user
-            if is_first
-            and is_elementwise
-            and fits
-            and (is_padded or product.out.down == product.columns)
-            else None
+    def _has_epilogue(self, i: int) -> bool:
+        code, product = self.program.code, self.program.code[i][2]
+        if code[i][0] != "product" or len(users := self.users[i]) != 1 or users[0] >= len(code):
+            return False
+        if not is_parallel(code[users[0]]) or product.over == "rows":
+            return False
+        _, operands, (steps, body) = code[users[0]]
+        out, right = product.out, product.right
+        return bool(
+            0 < product.depth <= FEW_ROWS  # a longer sum is stored a block at a time
+            and out.across == 1 in (right.across, right.down)  # the lanes lie along the result
+            and (product.columns > 1 or out.down == 1)
+            and product.rows * out.down == product.extent == steps.limit
+            and i in operands[1 : 1 + len(steps.shares)]
+            and not any(code[j][0] == "product" for j in operands if j < i)
+            and steps.has_lanes
+            and steps.stacks == len(body.outputs)
+            and not (any(map(extent_of, body.code)) or body.ops & REGIONS)
         )
 
     def _is_final(self, i: int, states: int) -> bool:
@@ -153,15 +149,14 @@ class Uses:
         """Whether anything may ask which entries of this array are nothing."""
         code = self.program.code
         for user in self.users[i]:
-            op, operands, detail = code[user] if user < len(code) else ("output", (), None)
-            if op == "loop":
-                shared = [
-                    j
-                    for j, extent in zip(operands[1 + detail[0].states :], detail[0].shares)
-                    if not extent
-                ]
-                if "is_nothing" in detail[1].ops or operands.count(i) > shared.count(i):
+            if user >= len(code) or code[user][0] not in ("loop", "merge", "place"):
+                return True
+            if code[user][0] != "loop":
+                if self.is_decoded(user):
                     return True
-            elif op not in ("merge", "place") or self.is_decoded(user):
+                continue
+            _, operands, (steps, body) = code[user]
+            shares = list(zip(operands[1 + steps.states :], steps.shares))
+            if "is_nothing" in body.ops or operands.count(i) > shares.count((i, NUMBER)):
                 return True
         return False

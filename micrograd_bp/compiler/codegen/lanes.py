@@ -16,7 +16,8 @@ from micrograd_bp.engine.blocks.block import NUMBER
 
 INEXACT = Check(
     TypeError,
-    "an argument has integers that float64 cannot hold, such as {:.0f}: subtract an offset, or make floats",
+    "an argument has integers that float64 cannot hold, such as {:.0f}: subtract an offset, or "
+    "make floats",
 )
 
 
@@ -310,7 +311,9 @@ class Lanes:
         self.each(to.size, lambda lanes, entry: lanes.store(Real(number), entry), to)
 
     def copy(self, source: Buffer, to: Buffer, adds: bool = False) -> None:
-        size = source.size if isinstance(source.size, int) else to.size
+        size = (
+            source.size if isinstance(source.size, int) else self.ll.smaller(source.size, to.size)
+        )
         self.each(
             size,
             Lanes.add if adds else Lanes.store,

@@ -220,7 +220,7 @@ class _State:
 
     def unpacked(self, names: Sequence[str]) -> tuple[list[Held], dict[int, Target]]:
         """The state, and where its arrays' successors go."""
-        given, state, following = iter(names), list[Held](), {}
+        given, state, following = iter(names), list[Held](), dict[int, Target]()
         for k in range(self.count):
             if k in self.swapped:
                 both = [self.arrays[k]._replace(base=next(given), offset=0) for _ in range(2)]

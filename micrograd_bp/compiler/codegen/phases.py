@@ -9,14 +9,13 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from micrograd_bp.compiler.codegen.analysis import Uses, time_of
+from micrograd_bp.compiler.codegen.analysis import FEW_ROWS, Uses, time_of
 from micrograd_bp.compiler.ir.fusion import is_parallel
 from micrograd_bp.compiler.ir.program import extent_of
 from micrograd_bp.compiler.ir.rewriter import stacked_by
 from micrograd_bp.compiler.runtime import native
 from micrograd_bp.compiler.runtime.support import MAX_PARTS
 
-FEW_ROWS = 128  # up to here, a sum over rows is better split by its entries than by its terms
 NANOSECONDS_A_THREAD = 500  # in a loop, where the other threads are waiting already
 NANOSECONDS_TO_WAKE = 15_000
 
@@ -28,6 +27,7 @@ class Member:
     split: str  # "rows", which are those of its count; or the "lines" or "columns" of its result
     count: int | None  # the instruction that gives it
     limit: int | None
+    is_long_sum: bool = False  # a product that adds up many rows
 
 
 @dataclass
@@ -51,7 +51,7 @@ def order(uses: Uses, columns_at_once: int) -> Iterator[int | Phase]:
         phase, waiting = Phase(), dict[int, None]()
         for i in indices:
             member = _member(uses, fused.get(i, i), columns_at_once)
-            inside = {m.maker: m for m in phase.members}
+            inside = {m.maker for m in phase.members}
             operands = [*code[i][1], *(code[fused[i]][1] if i in fused else ())]
             needed = [j for j in operands if j in waiting or j in inside]
             if member is None and needed:
@@ -61,14 +61,14 @@ def order(uses: Uses, columns_at_once: int) -> Iterator[int | Phase]:
                 yield i
                 continue
             if phase.members and not _may_join(uses, phase, member, needed):
-                yield from (phase, *waiting)
+                yield phase
+                yield from waiting
                 phase, waiting, needed = Phase(), {}, []
             phase.members.append(member)
-            phase.is_chain |= bool(needed) or (
-                (code[member.index][0], code[member.index][2][-1]) == ("product", "depth")
-                and member.split == "rows"
-            )
-        yield from (phase, *waiting) if phase.members else ()
+            phase.is_chain |= bool(needed) or member.is_long_sum
+        if phase.members:
+            yield phase
+            yield from waiting
 
 
 def _member(uses: Uses, i: int, columns_at_once: int) -> Member | None:
@@ -80,7 +80,7 @@ def _member(uses: Uses, i: int, columns_at_once: int) -> Member | None:
         return None
     limit = getattr(detail, detail.over or "rows") or None
     if detail.over and (limit is None or limit > FEW_ROWS):
-        return Member(i, maker, "rows", operands[2], limit)
+        return Member(i, maker, "rows", operands[2], limit, is_long_sum=detail.over == "depth")
     # A matrix that outweighs the rows stays put, each part in its thread's cache.
     weights, rows = (
         (detail.rows, detail.depth) if detail.over == "depth" else (detail.depth, detail.rows)
@@ -99,8 +99,7 @@ def _may_join(uses: Uses, phase: Phase, member: Member, needed: Sequence[int]) -
     )
     if not needed:
         is_bounded = all(m.limit for m in (member, *phase.members))
-        is_long_sum = member.split == "rows" and uses.program.code[member.index][0] == "product"
-        return is_aligned or (is_bounded and not phase.is_chain and not is_long_sum)
+        return is_aligned or (is_bounded and not phase.is_chain and not member.is_long_sum)
     inside = {m.index for m in phase.members}
     return is_aligned and all(_hands_rows(uses, inside, j, member.index) for j in needed)
 
@@ -152,7 +151,7 @@ def summed_entries(uses: Uses, phase: Phase) -> int:
         if op == "loop":
             steps, body = detail
             count += sum(extent_of(body.code[i]) for i in body.outputs[steps.stacks :])
-        elif member.split == "rows" and detail.over == "depth":
+        elif member.is_long_sum:
             count += detail.extent
     return count
 

@@ -114,7 +114,7 @@ class _Writer:
         (user, *others), end = self.uses.users[i], len(self.code)
         if others or user >= end or not self._is_additive(i) or extent_of(self.code[i]) < 0:
             return None
-        op, (_, *indices), detail = self.code[user]
+        op, indices = self.code[user][0], self.code[user][1][1:]
         if op == "merge":
             return Target(self._sum(user), adds=True)
         if op == "place" and all(self.values[j] is not None for j in indices):
@@ -206,7 +206,7 @@ class _Writer:
                     targets[k] = self._target(j)
         if op == "cond":
             return write_cond(self.place, detail, given, targets, flags)
-        return LoopWriter(*detail, given).in_turn(self.place, targets, flags)
+        return LoopWriter(detail[0], detail[1], given).in_turn(self.place, targets, flags)
 
     def _pack(self, i: int, numbers: list[Held], positions: Sequence[int] | None) -> None:
         lanes, (to, adds) = self.lanes, self._target(i)
@@ -222,9 +222,9 @@ class _Writer:
             if count >= _MANY and not adds and not common.is_varying:  # most of a sparse Hessian
                 lanes.fill(to, lanes.real(common))
                 pairs = [(k, x) for k, x in pairs if x != common]
-        scattered = defaultdict(list)
+        scattered: dict[Buffer | None, list[Any]] = defaultdict(list)
         for (source, _), group in groupby(enumerate(pairs), _run):
-            run = [pair for _, pair in group]
+            run: list[Any] = [pair for _, pair in group]
             if source and len(run) > 2:
                 lanes.copy(
                     run[0][1]._replace(size=len(run)), lanes.view(to, run[0][0], len(run)), adds

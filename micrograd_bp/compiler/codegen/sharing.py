@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
 
 from micrograd_bp.compiler.codegen import phases
-from micrograd_bp.compiler.codegen.analysis import Uses, time_of
+from micrograd_bp.compiler.codegen.analysis import FEW_ROWS, Uses, time_of
 from micrograd_bp.compiler.codegen.lanes import Buffer, Lanes, Real, Whole
 from micrograd_bp.compiler.codegen.llvm import MAIN_SIZE, PART_SIZE, Int, round_up
 from micrograd_bp.compiler.codegen.loops import LoopWriter, Place, unless_failed, write_poll
@@ -13,7 +13,7 @@ from micrograd_bp.compiler.codegen.memory import Target
 from micrograd_bp.compiler.codegen.phases import Member, Phase
 from micrograd_bp.compiler.codegen.tiles import Factor, Product, write_product
 from micrograd_bp.compiler.ir.program import extent_of
-from micrograd_bp.engine.blocks.block import NUMBER
+from micrograd_bp.engine.blocks.block import ANY_LENGTH, NUMBER
 
 BLOCK = 48  # rows; a whole number of vectors and of most tiles' heights
 SHORT_ROW = 128  # words; the processor's own prefetching does better on longer ones
@@ -41,34 +41,33 @@ class PhaseWriter:
         self.place, self.uses, self.phase, self.values = place, uses, phase, values
         self.code, self.ll = uses.program.code, place.lanes.ll
         self.counts = {m.index: self._count(m) for m in phase.members}
+        details = (self.code[member.maker] for member in phase.members)
+        has_lanes = any(op == "product" or detail[0].has_lanes for op, _, detail in details)
+        self.unit = place.lanes.host_width if has_lanes else 1  # of rows, to share out
         self.sums: dict[int, Buffer] = {}  # where each is to be added
         self.passing: dict[int, int] = {}  # arrays that no other phase reads, by a row's length
-        inside = {member.index for member in phase.members}
         for member in phase.members:
-            maker = member.maker
-            for i in (
-                uses.results.get(maker, {0: maker}).values()
-                if self.code[maker][0] == "loop"
-                else [maker]
-            ):
-                rows, extent = phases.row_extent(uses, i), extent_of(self.code[i])
-                if rows and phase.is_blocked and inside.issuperset(uses.users[i]):
-                    self.passing[i] = rows[1]
-                elif extent == NUMBER:
-                    self.sums[i] = place.memory.array(place.lanes, 1)
-                    place.lanes.fill(self.sums[i])
-                    values[i] = self.sums[i]._replace(size=NUMBER)
-                elif rows is None and member.split == "rows":
-                    values[i] = self.sums[i] = target(i, extent, True).buffer
-                else:
-                    size = (
-                        self.ll.times(self.counts[member.index], rows[1])
-                        if rows and extent < 0
-                        else extent
-                    )
-                    values[i] = target(i, size, False).buffer
+            is_loop = self.code[member.maker][0] == "loop"
+            for i in uses.results[member.maker].values() if is_loop else [member.maker]:
+                self._make_room(member, i, target)
         if phase.members[0].limit is None:
             self.counts = {i: unless_failed(place.lanes, n) for i, n in self.counts.items()}
+
+    def _make_room(self, member: Member, i: int, target: Callable[..., Target]) -> None:
+        rows, extent = phases.row_extent(self.uses, i), extent_of(self.code[i])
+        inside = {member.index for member in self.phase.members}
+        if rows and self.phase.is_blocked and inside.issuperset(self.uses.users[i]):
+            self.passing[i] = rows[1]
+        elif extent == NUMBER:
+            self.sums[i] = self.place.memory.array(self.place.lanes, 1)
+            self.place.lanes.fill(self.sums[i])
+            self.values[i] = self.sums[i]._replace(size=NUMBER)
+        elif rows is None and member.split == "rows":
+            self.values[i] = self.sums[i] = target(i, extent, True).buffer
+        else:
+            is_open = rows and extent == ANY_LENGTH
+            size = self.ll.times(self.counts[member.index], rows[1]) if rows and is_open else extent
+            self.values[i] = target(i, size, False).buffer
 
     def _count(self, member: Member) -> Int:
         op, operands, detail = self.code[member.index]
@@ -91,7 +90,9 @@ class PhaseWriter:
         if first.limit is None:
             time = sum(time_of(self.code[m.index], count=1) for m in self.phase.members)
             least = 2 * phases.NANOSECONDS_TO_WAKE + phases.summed_entries(self.uses, self.phase)
-            wanted = ll.let("i64", f"udiv i64 {self.counts[first.index]}, {int(least / time) + 8}")
+            wanted = ll.let(
+                "i64", f"udiv i64 {self.counts[first.index]}, {int(least / time) + self.unit}"
+            )
             parts = ll.smaller(ll.add(wanted, 1), most)
         name, heaps = f"@part{len(ll.functions)}", len(memory.heaps)
         with ll.function(f"void {name}(ptr %main, i64 %part)", is_part=True):
@@ -151,11 +152,11 @@ class PhaseWriter:
             return (0, count), limit or BLOCK
         if limit is None:
             size: Int = ll.let("i64", f"udiv i64 {ll.add(count, ll.add(parts, -1))}, {parts}")
-            size = ll.rounded_down(ll.add(size, width - 1), width)
+            size = ll.rounded_down(ll.add(size, self.unit - 1), self.unit)
         elif self._is_trifle(member):
             size = limit
         else:
-            is_coarse = member.split == "columns" or limit > phases.FEW_ROWS
+            is_coarse = member.split == "columns" or limit > FEW_ROWS
             size = round_up(
                 -(-limit // most), width if is_coarse and member.split != "lines" else 1
             )

@@ -26,16 +26,16 @@ class Fuser(Rewriter):
     def fuse(self, code: Sequence[Instruction], group: list[int], moved: Any) -> None:
         outputs: dict[int, list[int]] = {}
 
-        def step(i: int, _: Sequence[int], share: Share) -> Made:
+        def step(i: int, state: Sequence[int], share: Share) -> Made:
             def part(array: int, extent: int) -> int:
                 op, sources, result = code[array]
                 if op == "result" and sources[0] in outputs:
-                    return outputs[sources[0]][result.position]
+                    return outputs[sources[0]][int(result.position)]
                 return share(moved[array], extent)
 
             stacks, sums = [], []
             for member in group:
-                _, (_, *operands), (steps, body) = code[member]
+                operands, (steps, body) = code[member][1][1:], code[member][2]
                 shares = list(map(part, operands, steps.shares))
                 captured = [moved[x] for x in operands[len(shares) :]]
                 outputs[member] = self.inline(body, [i, *shares, *captured])
@@ -81,14 +81,11 @@ def _groups(program: Program) -> list[list[int]]:
             is_after = op == "result" and is_parallel(code[operands[0]])
             stages[i] = max([stages[j] for j in operands], default=0) + is_after
             continue
-        shares, feeders = list(zip(operands[1:], detail[0].shares)), []
-        for k, j in enumerate(operands):
-            source, extent = (0 < k <= len(shares) and stacked_by(code, j)) or (0, None)
-            if extent is not None and (j, extent) == shares[k - 1] and is_parallel(code[source]):
-                if code[source][1][0] == operands[0]:
-                    feeders.append(j := source)
-            stages[i] = max(stages[i], stages[j])
-        keys = [(stages[i], operands[0], array) for array, _ in shares or [(None, 0)]]
+        arrays = operands[1 : 1 + len(detail[0].shares)]
+        feeders = [_feeder(code, i, *share) for share in zip(arrays, detail[0].shares)]
+        stages[i] = max(stages[j] for j in (operands[0], *feeders, *operands[1 + len(arrays) :]))
+        feeders = [j for j in feeders if j not in arrays]
+        keys = [(stages[i], operands[0], array) for array in arrays or [-1]]
         for other in (*feeders, *(readers.setdefault(key, i) for key in keys)):
             if stages[other] == stages[i]:
                 leaders[leader(other)] = leader(i)
@@ -96,6 +93,13 @@ def _groups(program: Program) -> list[list[int]]:
     for i in range(program.inputs, len(code)):
         groups[stages[i], is_parallel(code[i]), leader(i)].append(i)
     return [groups[key] for key in sorted(groups)]
+
+
+def _feeder(code: Sequence[Instruction], loop: int, array: int, extent: int) -> int:
+    """The loop that could hand over each share as it is made, or else the array itself."""
+    source, made = stacked_by(code, array) or (array, None)
+    is_in_step = is_parallel(code[source]) and code[source][1][0] == code[loop][1][0]
+    return source if is_in_step and made == extent else array
 
 
 def _substituted(program: Program) -> Program:

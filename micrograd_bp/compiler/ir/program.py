@@ -82,7 +82,7 @@ def is_free(instruction: Instruction) -> bool:
 
 def bodies_of(instruction: Instruction) -> Sequence["Program"]:
     op, _, detail = instruction
-    return detail[1:] if op == "loop" else detail if op == "cond" else ()  # type: ignore[no-any-return]
+    return detail[1:] if op == "loop" else detail if op == "cond" else ()
 
 
 def may_fail(instruction: Instruction) -> bool:

@@ -38,10 +38,11 @@ class Rewriter(Simplifier):
         if op == "result":
             return given[0][detail.position]  # type: ignore[index, no-any-return]
         if op == "loop":
-            return self.copy_loop(*detail, given)
-        return self.copy_cond(*detail, given) if op == "cond" else self.add(op, given, detail)
+            return self.copy_loop(detail[0], detail[1], given)
+        return self.copy_cond(detail, given) if op == "cond" else self.add(op, given, detail)
 
-    def copy_cond(self, yes: Program, no: Program, operands: Sequence[int]) -> Sequence[int]:
+    def copy_cond(self, both: Sequence[Program], operands: Sequence[int]) -> Sequence[int]:
+        yes, no = both
         sides = [(yes, operands[1 : 1 + yes.inputs]), (no, operands[1 + yes.inputs :])]
         if operands[0] in self.numbers:
             return self.inline(*sides[not self.numbers[operands[0]]])

@@ -173,7 +173,7 @@ def _segments(code: Sequence[Instruction], groups: list[Group]) -> list[tuple[in
     cut = []
     for (_, lanes), whole in sorted(segments.items()):
         if lanes == 1:  # the order of the program keeps few numbers alive at once
-            cut.append((1, sorted(whole)))
+            cut.append((1, sorted(whole, key=min)))
         else:
             cut += [(lanes, whole[start : start + PIECE]) for start in range(0, len(whole), PIECE)]
     return cut

@@ -78,8 +78,8 @@ class Simplifier(Builder):
         if inner == "mark":
             if op in ("unmark", "is_nothing"):
                 return inners[op == "is_nothing"]
-            other, others, _ = self.code[operands[-1]]
-            if op == "add" and other == "mark" and others[1] == inners[1]:
+            second, others, _ = self.code[operands[-1]]
+            if op == "add" and second == "mark" and others[1] == inners[1]:
                 return self.add("mark", (self.add("add", (inners[0], others[0])), inners[1]))
         if self.numbers.keys().isdisjoint(operands):
             return None

@@ -11,8 +11,10 @@ from typing import Any
 from micrograd_bp.engine.scope import Result
 
 HASTE_FROM = 150_000  # lines; LLVM then takes a fifth of the time, for code 1.4 times slower
-_PYTHON = ("PyEval_SaveThread", "PyEval_RestoreThread", "PyErr_CheckSignals")
-_PYTHON += ("PyThread_get_thread_ident", "PyThread_start_new_thread")  # type: ignore[assignment]
+_PYTHON = """
+    PyEval_SaveThread PyEval_RestoreThread PyErr_CheckSignals PyThread_get_thread_ident
+    PyThread_start_new_thread PyDict_Size PyDict_Next PyObject_GenericGetDict Py_DecRef
+"""
 
 
 def _out_of_ctrl_cs_way(work: Callable[[], Result]) -> Result:
@@ -40,7 +42,7 @@ def _llvm() -> Any:
 
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    for name in _PYTHON:
+    for name in _PYTHON.split():
         llvm.add_symbol(name, ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value)
     return llvm
 

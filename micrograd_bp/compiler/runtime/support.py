@@ -197,8 +197,10 @@ own:
   call i1 @take(i64 %ticket, i64 0)
   br label %wait
 wait:
-  %part = phi i64 [1, %own], [%next, %onward], [%part, %patience], [%part, %steal], [%part, %rest], [%part, %listen]
-  %spins = phi i64 [0, %own], [0, %onward], [%more, %patience], [%more, %steal], [%more, %rest], [%more, %listen]
+  %part = phi i64 [1, %own], [%next, %onward], [%part, %patience], [%part, %steal],
+    [%part, %rest], [%part, %listen]
+  %spins = phi i64 [0, %own], [0, %onward], [%more, %patience], [%more, %steal],
+    [%more, %rest], [%more, %listen]
   %done.at = getelementptr [32 x i64], {_word(_PARTS + 16)}, i64 %part
   %done = load atomic i64, ptr %done.at acquire, align 8
   %is_done = icmp eq i64 %done, %ticket

@@ -51,15 +51,14 @@ class Body(Opaque):
         order = [node for node in order if node not in links]
         self.captured: list[Scalar] = []
         for x in (*(x for node in order for x in node._operands), *roots) if region.depth else ():
-            if x._epoch < since and x._rule is not CONSTANT and x not in links:
+            if x._born < since and x._rule is not CONSTANT and x not in links:
                 links[x] = Source(len(region.inputs) + len(self.captured))
                 self.captured.append(x)
         links.update({node: k for k, node in enumerate(order)})
         numbers = [data_of(x) for x in outputs]
         kept = list(map(recorder.number, numbers))
-        kept += [
-            x.index for node in order for x in (*node._inputs, node._number) if type(x) is Symbol
-        ]
+        seen: list[Scalar] = [x for node in order for x in (*node._inputs, node._number)]
+        kept += [x.index for x in seen if type(x) is Symbol]
         whole, captured = recorder.program(
             region, kept, [recorder.number(x.data) for x in self.captured]
         )

@@ -7,7 +7,7 @@ from typing import Any
 
 from micrograd_bp.compiler.tracing.symbols import REMEDIES
 from micrograd_bp.engine import Value, copying, frames, scope
-from micrograd_bp.engine.blocks.block import extent_of
+from micrograd_bp.engine.blocks.block import Parts, extent_of
 from micrograd_bp.engine.guarded import settled
 from micrograd_bp.engine.refusals import refuse
 from micrograd_bp.engine.sweep import topological_order
@@ -17,6 +17,10 @@ class TracedValue(Value):
     """Where plain Python has a float, which a set or a dict would find by its number."""
 
     __slots__ = ()
+    _number: Any
+
+    def __init__(self, number: Any, label: str = "") -> None:
+        super().__init__(number, label)
 
     def __hash__(self) -> int:
         if not sys._getframe(1).f_code.co_filename.startswith(frames.FOLDER):
@@ -43,7 +47,7 @@ class Datum(TracedValue):
 def _data(self: Value) -> Any:
     """A Value from outside is a parameter, which compiled code reads at each call."""
     trace: Any = scope.tracers and scope.tracer()
-    return trace.read(self) if trace and self._epoch < trace.epoch else self._number
+    return trace.read(self) if trace and self._born < trace.began else self._number
 
 
 def _own_only(method: Callable[..., Any], action: str) -> Callable[..., Any]:
@@ -66,19 +70,12 @@ def _in_a_trace(backward: Callable[[Value], None]) -> Callable[[Value], None]:
         for node in nodes:
             trace.claim(node, "call backward() through")
             if extent_of(node) and not node._operands:
-                node._gradient = _Nothing()
+                node._gradient = Parts(extent_of(node))  # type: ignore[assignment]
         backward(self)
         for node in nodes:
             node._gradient = settled(node._gradient)
 
     return traced
-
-
-class _Nothing:
-    """The gradient that a whole array starts with."""
-
-    def __add__(self, other: Any) -> Any:
-        return other
 
 
 for _kind in (TracedValue, Datum):

@@ -46,8 +46,8 @@ class _Layer:
 
 
 class Parameters:
-    def __init__(self, recorder: Recorder, epoch: int) -> None:
-        self.recorder, self.epoch = recorder, epoch
+    def __init__(self, recorder: Recorder, began: int) -> None:
+        self.recorder, self.began = recorder, began
         self.singles: dict[Value, Symbol] = {}
         self.matrices: dict[tuple[int, bytes], tuple[Value, Array]] = {}
         self.growing: dict[Any, _Layer] = {}
@@ -61,7 +61,7 @@ class Parameters:
 
     def are_outside(self, numbers: Sequence[Scalar]) -> bool:
         try:
-            return bool(numbers[0]._epoch < self.epoch > max([x._epoch for x in numbers]))
+            return bool(numbers[0]._born < self.began > max([x._born for x in numbers]))
         except AttributeError:
             return False
 
@@ -76,7 +76,7 @@ class Parameters:
         key = self.recorder.regions[-1], scope.this_thread.call, identities(list(inputs))
         if key not in self.growing:
             packed, product = pack(inputs), self.recorder.emit("merge", (), 1)  # until it is known
-            self.growing[key] = _Layer(inputs, packed, TracedValue(product))  # type: ignore[arg-type]
+            self.growing[key] = _Layer(inputs, packed, TracedValue(product))
         layer = self.growing[key]
         layer.node._operands = (layer.node,)  # likewise
         layer.weights += weights
@@ -98,7 +98,7 @@ class Parameters:
             hub = TracedValue(symbol)
             hub._rule, hub._operands, hub._inputs = Product(detail), (packed, weights), symbols
             node._rule, node._operands, node._inputs = Result(0), (hub,), (symbol,)
-            hub._epoch = node._epoch
+            hub._born = node._born
             for unit in layer.units:
                 unit._rule.extent = units  # type: ignore[attr-defined]
         self.growing.clear()
@@ -109,8 +109,8 @@ class Parameters:
         if key not in self.matrices:
             stride = stride_for(units, native.host_width()) if units > 1 else 1
             positions = np.add.outer(np.arange(units), np.arange(depth) * stride).ravel()
-            node = TracedValue(self.recorder.symbol(depth * stride, home=self.recorder.regions[0]))  # type: ignore[arg-type]
-            node._epoch = self.epoch
+            node = TracedValue(self.recorder.symbol(depth * stride, home=self.recorder.regions[0]))
+            node._born = self.began
             self.matrices[key] = node, Array(weights, positions, depth * stride)
         return self.matrices[key]
 

@@ -241,9 +241,9 @@ class Symbol(Traced):
     def __float__(self, *_: object) -> NoReturn:
         refuse(
             "the function needs the plain number of an argument or a parameter, which is not "
-            "known while compiling. Use mg's functions in place of math's, and arrays of "
-            "dtype=object. A traced index works on an array that is an argument or holds Values; "
-            f"for a list or a count, use jit's static_argnums. {REMEDIES}"
+            "known while compiling: as math's functions, dtype=float, argmax, sort, a slice's ends "
+            "and an index into a list do. Use mg's functions, index an array that is an argument "
+            f"or holds Values, or list a count in jit's static_argnums. {REMEDIES}"
         )
 
     __index__ = __round__ = __hash__ = __mod__ = __floordiv__ = __float__

@@ -40,14 +40,14 @@ class Trace(Recorder):
     def __init__(self, function: object = None, needs_watch: bool = False) -> None:
         super().__init__()
         self.call = scope.Call(function, needs_watch)
-        self.epoch = self.call.epoch
-        self.parameters = Parameters(self, self.epoch)
+        self.began = self.call.began
+        self.parameters = Parameters(self, self.began)
         self.sources: dict[Value, Source] = {}
         self.is_parallel = False  # inside a loop whose steps may get the vector lanes
         self.frozen_progress = ""  # why it must not read an optimizer's steps or state
         self.has_nan = False
         self.substitutes: dict[Value, Callable[[], Value]] = {}  # for some Values from outside
-        self.innermost = 0  # the epoch in which the innermost body began
+        self.innermost = 0  # when the innermost body began
 
     def run(self, work: Callable[[], Result]) -> Result:
         """Trace what this thread does."""
@@ -75,15 +75,15 @@ class Trace(Recorder):
         arrays, sources = self.parameters.finish()
         keeps_graph = bool(arrays) if keeps_graph is None else keeps_graph
         leaves = self.sources | sources if keeps_graph else None
-        return Body(self, self.regions[0], outputs, leaves, self.epoch), Layout(arrays)
+        return Body(self, self.regions[0], outputs, leaves, self.began), Layout(arrays)
 
     def start(self, op: Op, operands: Any, inputs: Any, is_numpy: bool | None) -> Any:
         """A node with its number, and its operands and inputs as the trace sees them."""
         if self.substitutes:
             operands, given = tuple(map(self.substituted, operands)), operands
             inputs = [x if a is b else a._number for a, b, x in zip(operands, given, inputs)]
-        epoch, read = self.epoch, self.parameters.read
-        inputs = tuple([x if v._epoch >= epoch else read(v) for v, x in zip(operands, inputs)])
+        began, read = self.began, self.parameters.read
+        inputs = tuple([x if v._born >= began else read(v) for v, x in zip(operands, inputs)])
         if self.call.needs_watch and is_numpy is not None:
             handlers.honour(op.name, inputs, is_numpy)
         number = op(*inputs) if type(op) is Op else op.evaluate(inputs)
@@ -107,12 +107,12 @@ class Trace(Recorder):
         )
 
     def claim(self, value: Value, action: str) -> None:
-        if value._epoch < self.epoch or self.parameters.is_matrix(value):
+        if value._born < self.began or self.parameters.is_matrix(value):
             refuse(
                 f"a compiled function cannot {action} a Value from outside it: return "
                 "derivatives with mg.grad, or train with mg.fit"
             )
-        if value._epoch < self.innermost and not action.startswith("read"):
+        if value._born < self.innermost and not action.startswith("read"):
             refuse(f"the body of a loop or a branch cannot {action} a Value from outside it")
 
     def dot(self, xs: Any, ys: Any, bias: Scalar) -> Value | None:
@@ -156,14 +156,16 @@ class Trace(Recorder):
     ) -> Body:
         """Trace a function on inputs that each have an extent, and may be a Value."""
         outer, region = (self.is_parallel, self.innermost), self.open()
-        self.is_parallel, self.innermost = self.is_parallel or is_parallel, scope.new_epoch()
+        self.is_parallel, self.innermost = self.is_parallel or is_parallel, scope.tick()
         try:
             inputs = [
                 TracedValue(self.symbol(n)) if is_value else self.symbol(n) for n, is_value in kinds
-            ]  # type: ignore[arg-type]
+            ]
             outputs = function(*inputs)
             self.settle()
-            sources = {x: Source(k) for k, x in enumerate(inputs) if isinstance(x, Value)}
+            sources: dict[Value, Source] = {
+                x: Source(k) for k, x in enumerate(inputs) if isinstance(x, Value)
+            }
             return Body(self, region, outputs, sources, self.innermost)
         finally:
             self.settle()

@@ -90,7 +90,7 @@ class Block(Rule):
         """The tangents of each result, from those of the operands."""
         raise NotImplementedError
 
-    def partials(  # type: ignore[override]
+    def partials(
         self, *inputs: Scalar, hub: Scalar = None, wanted: Sequence[bool] | None = None
     ) -> list[Any]:
         """The sweep multiplies the hub's gradient by each, which gives that operand's share."""
@@ -139,7 +139,7 @@ class Result(Rule):
     def __init__(self, position: int, extent: int = NUMBER) -> None:
         self.position, self.extent = position, extent
 
-    def __call__(self, whole: Scalar) -> Scalar:  # type: ignore[override]
+    def __call__(self, whole: Scalar) -> Scalar:
         if isinstance(whole, Value):
             return record(self, (whole,), (whole._number,))
         return self.evaluate([whole])
@@ -147,7 +147,7 @@ class Result(Rule):
     def evaluate(self, inputs: Sequence[Scalar], is_numpy: bool | None = None) -> Scalar:
         return tracer().result(inputs[0], self.position)
 
-    def partials(self, _: Scalar) -> tuple["Result"]:  # type: ignore[override]
+    def partials(self, _: Scalar) -> tuple["Result"]:
         return (self,)
 
     def __rmul__(self, gradient: Gradient) -> Parts:

@@ -133,7 +133,9 @@ class Loop(Block):
         tracer().supersede(data_of(hub), dict(enumerate(map(data_of, results))))
         return pushed
 
-    def _pushed(self, inputs: Scalars, tangents: Sequence[Tangents]) -> tuple[Scalars, Any]:
+    def _pushed(
+        self, inputs: Scalars, tangents: Sequence[Tangents]
+    ) -> tuple[Scalars, list[Tangents]]:
         steps, n, first_sum = self.steps, self.steps.states, self.first_sum
         captured = inputs[self.first_captured :]
         fixed = [{j: gathered(t) for j, t in ts.items()} for ts in tangents[self.first_captured :]]

@@ -110,7 +110,7 @@ def push_through(
 def _run(
     body: Callable[..., list[Scalar]], inputs: Sequence[Scalar], active: Sequence[bool]
 ) -> Graph:
-    since = scope.new_epoch()
+    since = scope.tick()
     stand_ins = [fresh(x) if is_active else x for x, is_active in zip(inputs, active)]
     outputs = body(*stand_ins)
     order = sort_results([x for x in outputs if isinstance(x, Value)], since)

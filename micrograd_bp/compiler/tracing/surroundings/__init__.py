@@ -1,6 +1,6 @@
 """One snapshot of what a function can reach shows both mutation and staleness."""
 
-from micrograd_bp.compiler.tracing.surroundings.places import identities
+from micrograd_bp.compiler.tracing.surroundings.bulk import identities
 from micrograd_bp.compiler.tracing.surroundings.purity import (
     leaving_unchanged,
     repeatable,

@@ -2,7 +2,6 @@
 
 import array
 import copy
-import ctypes
 import gc
 import operator
 import pickle
@@ -17,11 +16,11 @@ import numpy as np
 
 from micrograd_bp.arrays.conversion import is_pandas
 from micrograd_bp.arrays.nests import key_of
+from micrograd_bp.compiler.tracing.surroundings.bulk import comparison, identities
 
 ABSENT = object()
 _END = (ABSENT,)  # after a container, so that an item cannot move to the next one unseen
 _FEW = 24
-_WORD = ctypes.sizeof(ctypes.c_void_p)
 _HOLDS = """
 def holds():
     try:
@@ -34,15 +33,6 @@ def holds():
 class Place(NamedTuple):
     change: Callable[[], str | None]  # the name of what is no longer as recorded
     restore: Callable[[], object]
-
-
-def identities(objects: list[Any]) -> bytes:
-    """Equal for the very same objects: the list's array of pointers, read without touching them.
-
-    In CPython's C interface, the address of that array is the last field but one.
-    """
-    pointers = ctypes.c_void_p.from_address(id(objects) + list.__basicsize__ - 2 * _WORD).value
-    return ctypes.string_at(pointers, len(objects) * _WORD) if pointers else b""
 
 
 def _is_same(a: object, b: object) -> bool:
@@ -72,6 +62,7 @@ class Record:
     def __init__(self) -> None:
         self.places: list[Place] = []
         self.generators: list[Place] = []  # a draw is refused, so their states are never stale
+        self.caches: set[Place] = set()  # those of `functools`
         self._tests: list[tuple[str, tuple[Any, ...]]] = []  # expressions, and their objects
         self._containers: list[Any] = []
         self._instances: list[Any] = []
@@ -87,12 +78,13 @@ class Record:
             for x in containers:
                 self._test_each(x)
             return
-        long = [x for x in containers if type(x) is list and len(x) > _FEW]
-        short = [x for x in containers if type(x) is not list or len(x) <= _FEW]
-        objects = [*self._foreign, *self._instances, *(each for x in short for each in (x, _END))]
-        read = partial(_in_bulk, objects, [x for x in short if isinstance(x, dict)], long)
-        self._kept = read()  # alive, so that no address is used again
-        self._test("{}({}()) == {}", identities, read, identities(self._kept))
+        lists, dicts = ([x for x in containers if type(x) is kind] for kind in (list, dict))
+        self._test("{}()", comparison(lists, dicts, self._instances))
+        others = [x for x in containers if type(x) not in (list, dict)]
+        if objects := [*self._foreign, *(each for x in others for each in (x, _END))]:
+            read = partial(_referents, objects, [x for x in others if isinstance(x, dict)])
+            self._kept = read()  # alive, so that no address is used again
+            self._test("{}({}()) == {}", identities, read, identities(self._kept))
 
     def change(self) -> str | None:
         return next(filter(None, (place.change() for place in self.places)), None)
@@ -201,6 +193,7 @@ class Record:
         seen = gc.get_referents(x)
         self._add(name, lambda: identities(gc.get_referents(x)) == identities(seen), lambda: None)
         if _is_cache(x):  # what other callers add to a cache changes nothing
+            self.caches.add(self.places[-1])
             self._test("{}.issubset(map(id, {}({})))", set(map(id, seen)), gc.get_referents, x)
         else:
             self._foreign.append(x)
@@ -290,11 +283,6 @@ def _pickled_state(x: Any) -> Any:
     return x.__reduce__()[2]
 
 
-def _in_bulk(objects: list[Any], dicts: list[Any], long_lists: list[Any]) -> list[Any]:
+def _referents(objects: list[Any], dicts: list[Any]) -> list[Any]:
     """All that the objects refer to. The collector leaves out keys that are text."""
-    found = gc.get_referents(*objects)
-    found += chain.from_iterable(dicts)
-    for items in long_lists:
-        found += items
-        found += _END
-    return found
+    return [*gc.get_referents(*objects), *chain.from_iterable(dicts)]

@@ -102,27 +102,19 @@ def leaving_unchanged(work: Callable[[], Result], arguments: Mapping[str, object
 
 def repeatable(work: Callable[[], Result], roots: Mapping[str, object]) -> Result:
     """Run the body of a loop or a branch. It runs once here, and any number of times later."""
-    for is_last in (False, True):  # what changes only the first time is a cache
-        before = Snapshot(roots)
-        result = work()
-        name = before.change()
-        drawn = next(filter(None, (generator.change() for generator in before.generators)), None)
-        for source in (*before.named_iterators(), *filter(None, [drawn])):
-            refuse(f"the body of a loop or a branch draws from `{source}`: pass the numbers in")
-        if name and (is_last or _holds_traced(Snapshot(roots), before)):
-            before.restore()
-            refuse(
-                f"the body of a loop or a branch changes `{name}`, which compiled code would not "
-                "do: make it part of the state or of the result",
-                _line_that_changes(work, before.change, before),
-            )
-        if not name:
-            break
+    before = Snapshot(roots)
+    result, places = work(), [place for place in before.places if place not in before.caches]
+    drawn = filter(None, (generator.change() for generator in before.generators))
+    for source in (*before.named_iterators(), *drawn):
+        refuse(f"the body of a loop or a branch draws from `{source}`: pass the numbers in")
+    for name in filter(None, (place.change() for place in places)):
+        before.restore()
+        refuse(
+            f"the body of a loop or a branch changes `{name}`, which compiled code would not do: "
+            "make it part of the state or of the result",
+            _line_that_changes(work, before.change, before),
+        )
     return result
-
-
-def _holds_traced(after: Snapshot, before: Snapshot) -> bool:
-    return not {id(x) for _, x in before.values()}.issuperset(id(x) for _, x in after.values())
 
 
 def _refuse(what: str, line: str = "") -> NoReturn:

@@ -54,6 +54,7 @@ class Variants(Opaque):
 
 def variants_of(model: object) -> Variants:
     """They refer to the model, so only the model can hold them without keeping it alive."""
-    if "_mg_variants" not in vars(model):
-        vars(model)["_mg_variants"] = Variants(MAX_FOR_A_MODEL)
-    return vars(model)["_mg_variants"]  # type: ignore[no-any-return]
+    attributes = model.__dict__
+    if "_mg_variants" not in attributes:
+        attributes["_mg_variants"] = Variants(MAX_FOR_A_MODEL)
+    return attributes["_mg_variants"]  # type: ignore[no-any-return]

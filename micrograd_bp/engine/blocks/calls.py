@@ -1,25 +1,18 @@
-"""A compiled function among Values: one block, whose derivatives are compiled functions too."""
+"""A call of compiled code among Values: one block, whose derivatives are compiled code too."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Hashable, Sequence
-from functools import cached_property
+from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from micrograd_bp.compiler.ir.program import Input
-from micrograd_bp.compiler.runtime.kernels import Kernel, kernel_for
-from micrograd_bp.compiler.tracing.bodies import Body
-from micrograd_bp.compiler.tracing.trace import derived, inputs_of
-from micrograd_bp.engine import Value
 from micrograd_bp.engine.blocks.block import NUMBER, Block, Gradient, Result, Rule, Tangents
 from micrograd_bp.engine.blocks.linear import arrived, marked
 from micrograd_bp.engine.blocks.modes import pull_through, push_through
 from micrograd_bp.engine.guarded import unmarked
 from micrograd_bp.engine.op import Scalar
-from micrograd_bp.engine.scope import Opaque
-from micrograd_bp.engine.value import data_of
+from micrograd_bp.engine.value import Value, data_of
 
 _NOTHING = np.array(-0.0).view(np.int64)
 
@@ -43,56 +36,31 @@ class Given(NamedTuple):
         return list(self.values) or np.ravel(self.numbers).tolist()  # as outputs are all or none
 
 
-class Function(Opaque):
-    def __init__(self, body: Body, name: str) -> None:
-        self.body, self.name = body, name
-        self.derivatives: dict[Hashable, Function] = {}
+def linked(function: Any, inputs: Sequence[Given], outputs: Sequence[Any]) -> list[Given]:
+    """The numbers that a `compiler.functions.Function` has computed, as Values."""
+    call, hub = Call(function, inputs, list(map(np.size, outputs))), Value(0.0)
+    hub._rule, hub._operands = call, tuple([x for each in inputs for x in each.values])
+    numbers = [np.ravel(x.numbers)[x.positions] for x in inputs if x.values]
+    hub._inputs = tuple(np.concatenate(numbers).tolist())
+    if function.body.extents == [NUMBER]:
+        hub._rule, hub._number = _Single(call), outputs[0]
+        return [Given(outputs[0], [hub])]
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Function, (self.body, self.name)
+    def result(position: int, number: float) -> Value:
+        node = Value(number)
+        node._rule, node._operands, node._inputs = Result(position), (hub,), (hub._number,)
+        return node
 
-    @cached_property
-    def kernel(self) -> Kernel:
-        return kernel_for(self.body.program)
-
-    def __call__(self, inputs: Sequence[Given], sizes: Sequence[int]) -> list[Given]:
-        """The outputs, which have these sizes. They are Values if any input is."""
-        lengths = [size for size, extent in zip(sizes, self.body.extents) if extent < 0]
-        outputs = self.kernel(*(x.numbers for x in inputs), lengths=lengths)
-        if not any(x.values for x in inputs):
-            return list(map(Given, outputs))
-        block, hub = _Call(self, inputs, sizes), Value(0.0)
-        hub._rule, hub._operands = block, tuple([x for each in inputs for x in each.values])
-        numbers = [np.ravel(x.numbers)[x.positions] for x in inputs if x.values]
-        hub._inputs = tuple(np.concatenate(numbers).tolist())
-        if self.body.extents == [NUMBER]:
-            hub._rule, hub._number = _Single(block), outputs[0]
-            return [Given(outputs[0], [hub])]
-
-        def result(position: int, number: float) -> Value:
-            node = Value(number)
-            node._rule, node._operands, node._inputs = Result(position), (hub,), (hub._number,)
-            return node
-
-        return [
-            Given(x, list(map(result, range(start, start + np.size(x)), np.ravel(x).tolist())))
-            for x, start in zip(outputs, block.starts)
-        ]
-
-    def derivative(
-        self, key: Hashable, function: Callable[..., Any], more: list[int], as_graph: bool
-    ) -> "Function":
-        """Of a function that takes this one's inputs, and then arrays of these extents."""
-        if (key, as_graph) not in self.derivatives:
-            body = derived(function, [*inputs_of(self.body), *map(Input, more)], as_graph)
-            self.derivatives[key, as_graph] = Function(body, self.name)
-        return self.derivatives[key, as_graph]
+    return [
+        Given(x, list(map(result, range(start, start + np.size(x)), np.ravel(x).tolist())))
+        for x, start in zip(outputs, call.starts)
+    ]
 
 
-class _Call(Block):
+class Call(Block):
     """It keeps the numbers of its call, since the caller may change its arrays afterwards."""
 
-    def __init__(self, function: Function, inputs: Sequence[Given], sizes: Sequence[int]) -> None:
+    def __init__(self, function: Any, inputs: Sequence[Given], sizes: Sequence[int]) -> None:
         self.function, self.sizes, self.starts = function, sizes, list(accumulate(sizes, initial=0))
         self.inputs = [
             Given(x.numbers if type(x.numbers) is float else x.numbers.copy(), (), x.positions)
@@ -101,7 +69,7 @@ class _Call(Block):
         ends = list(accumulate((len(x.values) for x in inputs), initial=0))
         self.spans = list(map(slice, ends, ends[1:]))  # of each input's Values among the operands
 
-    name = symbol = property(lambda self: self.function.name)  # type: ignore[assignment]
+    name = symbol = property(lambda self: self.function.name)
 
     def _given(self, operands: Sequence[Scalar], as_graph: bool) -> list[Given]:
         if not as_graph:
@@ -126,7 +94,7 @@ class _Call(Block):
             seeds.setdefault(k, {})[position - self.starts[k]] = gradient
         forms = tuple((k, len(seeds[k]) < self.sizes[k]) for k in sorted(seeds))
         active = tuple(any(wanted[span]) for span in self.spans)
-        n, extents = len(active), [x.extent for x in inputs_of(body)]
+        n, extents = len(active), self.function.extents
 
         def pullback(*xs: Scalar) -> list[Scalar]:
             given = {k: arrived(x, may_lack) for (k, may_lack), x in zip(forms, xs[n:])}
@@ -151,7 +119,7 @@ class _Call(Block):
     ) -> list[Tangents]:
         body, as_graph = self.function.body, isinstance(hub, Value)
         active = [k for k, span in enumerate(self.spans) if any(tangents[span])]
-        n, extents = len(self.spans), [x.extent for x in inputs_of(body)]
+        n, extents = len(self.spans), self.function.extents
 
         def pushforward(*xs: Scalar) -> list[Scalar]:
             given = {k: {0: arrived(x, True)} for k, x in zip(active, xs[n:])}
@@ -182,12 +150,12 @@ class _Call(Block):
 class _Single(Rule):
     """With one result it is an op like any other, which can be drawn and explained."""
 
-    name = symbol = property(lambda self: self.call.name)  # type: ignore[assignment]
+    name = symbol = property(lambda self: self.call.name)
 
-    def __init__(self, call: _Call) -> None:
+    def __init__(self, call: Call) -> None:
         self.call = call
 
-    def partials(self, *inputs: Scalar) -> list[Gradient]:  # type: ignore[override]
+    def partials(self, *inputs: Scalar) -> list[Gradient]:
         hub = next((x for x in inputs if isinstance(x, Value)), None)
         return self.call.pull(inputs, hub, {0: 1.0}, [True] * len(inputs))
 
@@ -203,4 +171,6 @@ def _shares(gradient: Given, positions: Any) -> list[Gradient]:
     if gradient.values:
         return [unmarked(x, True) for x in np.fromiter(gradient.values, object)[positions]]
     numbers = np.ravel(gradient.numbers)[positions]
-    return np.where(numbers.view(np.int64) == _NOTHING, None, numbers).tolist()  # type: ignore[no-any-return, call-overload]
+    shares = numbers.astype(object)
+    shares[numbers.view(np.int64) == _NOTHING] = None
+    return list(shares)

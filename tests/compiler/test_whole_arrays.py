@@ -1,0 +1,133 @@
+"""Large arrays in a trace, against NumPy and the eager engine."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import micrograd_bp as mg
+from helpers import close
+from micrograd_bp.compiler.codegen import phases
+
+rng = np.random.default_rng(0)
+X, Y, GROUP = rng.normal(size=(331, 13)), rng.normal(size=331), rng.integers(-13, 13, 331)
+
+
+def in_place(w, X, y, group):
+    u = y * w[0]
+    view = u[10:300:2]
+    u += 1
+    u[5:-5] *= w[1]
+    view[:] = view[::-1] ** 2
+    u[u < 0] = w[2]
+    u[3] = view[7]
+    return np.sum(u * y) + view.sum()
+
+
+FUNCTIONS = [
+    lambda w, X, y, group: np.mean(np.log1p(np.exp(X @ w)) - y * (X @ w)),
+    lambda w, X, y, group: np.sum((y - w[group]) ** 2) + (y * w[1])[group].std(),
+    lambda w, X, y, group: np.sum(np.tanh((X * w).T @ X) ** 2) + np.sum((X * w) @ (X * w).T[:, :9]),
+    lambda w, X, y, group: np.sum(np.sin(y * w[0]) @ X * w) + np.sum(X[group] * w, axis=0) @ w,
+    lambda w, X, y, group: (X * w).max(axis=1).sum() + np.abs(X * w).min(axis=0).prod(),
+    lambda w, X, y, group: np.sum(np.diff(np.cumsum(y * w[0]) ** 2, 2) ** 2) * 1e-6,
+    lambda w, X, y, group: np.sum(np.exp(-np.sum((X[:40, None] * w - X[None, :30]) ** 2, -1) / 9)),
+    lambda w, X, y, group: (X * w)[np.arange(len(X)), group].var() + mg.logsumexp(y * w[2]),
+    lambda w, X, y, group: np.sum(np.where(X > 0, np.sqrt(X * w**2), 0)) + mg.softmax(y * w[0])[5],
+    lambda w, X, y, group: np.sum(np.where(y > 0, np.log(X * y[:, None] * X) @ w, 0)),
+    lambda w, X, y, group: np.sum(np.concatenate([y * w[0], w, np.roll(y, 3)])[::3] ** 3),
+    lambda w, X, y, group: sum(v * v for v in (X @ w)[:20]) + np.kron(y * w[0], [1, 2])[17],
+    lambda w, X, y, group: np.convolve(y, w, "same") @ np.pad(y[3:] * w[0], (1, 2), "edge"),
+    lambda w, X, y, group: np.exp(-((y[:99, None] - w * X[0]) ** 2)).sum(),
+    in_place,
+]
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("f", FUNCTIONS)
+def test_values_and_gradients(f, width, monkeypatch):
+    if width == 4:  # and in three parts
+        monkeypatch.setattr(phases, "cores", lambda: 3)
+        monkeypatch.setattr(phases, "NANOSECONDS_TO_WAKE", 1)
+        monkeypatch.setattr(phases, "NANOSECONDS_A_THREAD", 1)
+    args, g = (np.linspace(-1, 1.1, 13), X, Y, GROUP), mg.value_and_grad(f, (0, 1, 2))
+    value, gradients = mg.jit(g)(*args)
+    close(value, f(*args), 1e-10)
+    for ours, eager in zip(gradients, g(*args)[1]):
+        close(ours, eager, 1e-9)
+
+
+@pytest.mark.parametrize("transform", [mg.hessian, mg.jacobian])
+def test_matrices_of_derivatives(transform):
+    def f(w, X):
+        residuals = np.tanh(X[:120] @ w) * w[0]
+        return residuals @ residuals if transform is mg.hessian else residuals
+
+    for w in (rng.normal(size=3), rng.normal(size=13)):
+        args = w, X[:, : len(w)]
+        close(mg.jit(transform(f))(*args), transform(f)(*args), 1e-10)
+
+
+@pytest.mark.parametrize("rows", [1, 7, 48, 129, 300])
+@pytest.mark.parametrize(("depth", "columns"), [(1, 101), (3, 35), (101, 1), (130, 9), (300, 2)])
+def test_products_of_any_shape_and_layout(rows, depth, columns):
+    A, B, C = (rng.normal(size=s) for s in ((rows, depth), (depth, columns), (rows, columns)))
+
+    def f(A, At, B, Bt):
+        return np.sum(C * (A @ B + At.T @ B + A @ Bt.T))
+
+    value, gradients = mg.jit(mg.value_and_grad(f, (0, 1, 2, 3)))(A, A.T, B, B.T)
+    close(value, 3 * np.sum(C * (A @ B)), 1e-9)
+    for ours, expected in zip(gradients, (2 * C @ B.T, B @ C.T, 2 * A.T @ C, C.T @ A)):
+        close(ours, expected, 1e-10)
+
+
+@pytest.mark.parametrize("dtype", [int, np.int32, np.uint8, float, list, pd.Series])
+def test_indices_as_users_hold_them(dtype):
+    group = GROUP % 13
+    given = dtype(group.tolist()) if dtype in (list, pd.Series) else group.astype(dtype)
+    counts = mg.jit(mg.grad(lambda theta, group: theta[group].sum()))(np.zeros(13), given)
+    assert counts.tolist() == np.bincount(group).tolist()
+
+
+@pytest.mark.parametrize("bad", [13, -14, 2**62, 0.5, np.nan])
+@pytest.mark.parametrize("rows", [3, 100_001])
+def test_an_index_out_of_range(bad, rows):
+    group = np.append(np.zeros(rows - 1, int), bad)
+    for f in (lambda t, g: t[g].sum(), mg.grad(lambda t, g: t[g].sum()), lambda t, g: (t[g], 1)[1]):
+        compiled = mg.jit(f)
+        with pytest.raises(IndexError, match=r"out of bounds for axis 0 with size 13.*test_whole"):
+            compiled(np.ones(13), group)
+        fine = np.ones(13), np.zeros(rows, int)
+        close(compiled(fine[0], fine[1].astype(group.dtype)), compiled(*fine))
+
+
+def test_integers_that_floats_cannot_hold():
+    with pytest.raises(TypeError, match="float64 cannot hold"):
+        mg.jit(lambda t: t - t[0])(np.arange(200) + 2**60)
+
+
+def test_tables_keep_their_labels():
+    def f(k, table):
+        return ((table.y - k * table["x"]) ** 2).mean(), k * table.x
+
+    table = pd.DataFrame({"x": Y, "y": X[:, 0]}, index=np.arange(331) + 5)
+    loss, column = mg.jit(f)(2.0, table)
+    close(loss, f(2.0, table)[0])
+    assert column.equals(2 * table.x)
+
+
+def test_writing_to_an_argument_is_refused():
+    def f(y):
+        y[::2] *= 2
+        return y
+
+    with pytest.raises(mg.TraceError, match="changes argument 0"):
+        mg.jit(f)(Y)
+
+
+def test_a_trace_does_not_grow_with_the_data():
+    def sizes(n):
+        args = np.ones(13), np.ones((n, 13)), np.ones(n), np.zeros(n, int)
+        return [len([*mg.jit(mg.grad(f)).stages(*args).trace.walk()]) for f in FUNCTIONS[:10]]
+
+    assert sizes(1000) == sizes(300_000)
