@@ -28,7 +28,7 @@ class _Writer:
         rng, xs = self.rng, list(xs)
         for _ in range(2):
             kinds = [self.scan, self.scan_of_an_array, self.repeat, self.cond, self.rows]
-            kinds += [self.slope, self.whole]
+            kinds += [self.slope, self.whole, self.long_scan if depth == 1 else self.scan]
             xs.append(rng.choice(kinds)(xs, self.part(depth - 1)) if depth else self.plain(xs))
         return mg.sin(xs[-1]) + 0.5 * mg.tanh(xs[-2]) * rng.choice(xs)
 
@@ -46,6 +46,13 @@ class _Writer:
         n = self.rng.choice([1, 2, 3])
         (a, b, _), ys = mg.scan(step, (xs[-1], 0.5, 0), (self.indices[:n], self.data[-n:]))
         return a + self.rng.choice([b, ys[0], ys.sum(), 0.0])
+
+    def long_scan(self, xs, body):
+        def step(state, _):
+            return 0.5 * state + 0.3 * body([*xs, state]), state
+
+        last, ys = mg.scan(step, xs[-1], length=33)
+        return last + self.rng.choice([0.0, ys[7]])
 
     def scan_of_an_array(self, xs, body):
         def step(state, _):

@@ -105,7 +105,7 @@ def teach_numpy_about_values() -> None:
     for kind in (Value, ValueArray, Labelled, TracedArray):
         take_over(kind)
     _teach_traced_arrays()
-    ValueArray._typ = property(_refuse_hiding)  # type: ignore[attr-defined]
+    ValueArray._typ = TracedArray._typ = property(_refuse_hiding)  # type: ignore[attr-defined]
     Op.over_arrays = elementwise
     numbers.Number.register(Value)  # for np.isscalar
     for name in _METHODS.split():

@@ -1,4 +1,4 @@
-"""Trace → IR → passes → schedule → LLVM text → callable. See docs/compiler.md."""
+"""`tracing` → `ir` → `codegen` → `runtime`. See docs/compiler.md."""
 
 from micrograd_bp.compiler.transforms import jit, vmap
 from micrograd_bp.engine.refusals import TraceError

@@ -11,13 +11,14 @@ from micrograd_bp.arrays.nests import Branch, Flat, Labels, Leaf, Nest, Static, 
 from micrograd_bp.arrays.value_array import ValueArray
 from micrograd_bp.arrays.whole.loops import flat
 from micrograd_bp.control.states import State, copied, truth, widest
-from micrograd_bp.engine import scope
+from micrograd_bp.engine import Value, scope
 from micrograd_bp.engine.blocks.block import NUMBER, tracer
 from micrograd_bp.engine.blocks.loops import Outcome, loop
 from micrograd_bp.engine.op import Scalar
 
 _CHANGED = "the state of a loop must keep its form, but {} changes from {} to {}"
 _UNLIKE = "each step of a scan must give the same form, but {} changes from {} to {}"
+_NUMBERS = frozenset([float, int, bool, np.float64, Value])
 
 
 class _Widened(Exception):
@@ -72,24 +73,41 @@ def while_loop(condition: Callable[[Any], Any], body: Callable[[Any], Any], stat
     """`state = body(state)` for as long as `condition(state)` holds. Returns the last state."""
 
     def goes_on(state: Any) -> Scalar:
-        return truth(condition(copied(state)), "the condition of while_loop")
+        given = state if _is_plain(state, nest) else copied(state)
+        return truth(condition(given), "the condition of while_loop")
 
     def advance(state: Any, _: object) -> tuple[Any, Flat]:
         return body(state), State(None, "y")
 
+    nest = State(state, "state").nest
     if scope.tracer():
         roots = {"the condition": condition, "the body": body}
         return _traced(advance, state, Static(None), [], None, roots, goes_on)[0]
-    nest, state = State(state, "state").nest, copied(state)
+    state = copied(state)
     while goes_on(state):
         state = _following(body(state), nest)
     return state
 
 
 def _following(state: Any, nest: Nest) -> Any:
+    if _is_plain(state, nest):
+        return state
     state = copied(state, nest)
     widest(nest, State(state, "state").nest, "state", _CHANGED)
     return state
+
+
+def _is_plain(x: Any, nest: Nest) -> bool:
+    """Numbers in tuples, as they should be: the usual state, which needs no copy."""
+    if type(nest) is Leaf:
+        return type(x) in _NUMBERS and not nest.shape
+    is_like = (
+        type(x) is tuple
+        and type(nest) is Branch
+        and nest.kind is tuple
+        and len(x) == len(nest.parts)
+    )
+    return is_like and all(map(_is_plain, x, nest.parts))  # type: ignore[union-attr]
 
 
 def over_rows(

@@ -97,6 +97,8 @@ def _described(nest: Nest) -> str:
 
 def truth(condition: Any, name: str) -> Scalar:
     """A bool, or a traced one."""
+    if type(condition) in (bool, np.bool_):
+        return bool(condition)
     flat = State(condition, name)
     if condition is None:
         refuse(f"{name} is None: is a `return` missing?")

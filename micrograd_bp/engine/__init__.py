@@ -4,11 +4,11 @@ from micrograd_bp.engine import copying
 from micrograd_bp.engine.functions import dot, logsumexp, softmax
 from micrograd_bp.engine.op import Op
 from micrograd_bp.engine.ops import OPS
-from micrograd_bp.engine.store import Stored
+from micrograd_bp.engine.store import StoredValue
 from micrograd_bp.engine.sweep import topological_order
 from micrograd_bp.engine.value import Value
 
 copying.register(Value)
-copying.register(Stored)
+copying.register(StoredValue)
 
 __all__ = ["OPS", "Op", "Value", "dot", "logsumexp", "softmax", "topological_order"]

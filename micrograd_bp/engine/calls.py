@@ -16,7 +16,8 @@ from micrograd_bp.engine.scope import Call, Result
 
 # How Python, NumPy and SciPy say that they cannot work on Values
 _ABOUT_VALUES = re.compile(
-    r"\b(Traced)?Value\b'|type (Traced)?Value\b|'Symbol'|Labelled'|dtype\('O'\)|numpy\.object_"
+    r"\b(Traced|Stored)?Value\b'|type (Traced|Stored)?Value\b|'Symbol'|TracedArray|Labelled'"
+    r"|dtype\('O'\)|numpy\.object_"
     r"|ufunc .*not support|object arrays|as indices must|are valid indices"
 )
 _AS_ON_FLOATS = re.compile(r"has no len|not iterable|not subscriptable|not callable|unpack")

@@ -14,7 +14,7 @@ from micrograd_bp.engine import ops, scope
 from micrograd_bp.engine.guarded import MARKS
 from micrograd_bp.engine.op import Op
 from micrograd_bp.engine.refusals import refuse
-from micrograd_bp.engine.store import Stored
+from micrograd_bp.engine.store import StoredValue
 from micrograd_bp.engine.value import CONSTANT, INPUT, NO_GRADIENT, PARAMETER, Value
 
 _BUILT_IN = {op.name: op for op in (*ops.OPS.values(), INPUT, PARAMETER, CONSTANT)}
@@ -78,7 +78,7 @@ def _reduce_value(node: Value) -> tuple[Any, ...]:
         copy.met.add(node)
     gradient = None if node._gradient is NO_GRADIENT else node._gradient
     fields = node._rule, node._operands, tuple(node._inputs), node.data, gradient, node.label
-    return _rebuild, (first, Value if type(node) is Stored else type(node), *fields)
+    return _rebuild, (first, Value if type(node) is StoredValue else type(node), *fields)
 
 
 def _rebuild(_first: object, kind: type[Value], *fields: Any) -> Value:

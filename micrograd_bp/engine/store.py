@@ -1,6 +1,7 @@
 """Parameters whose numbers stand together in one array, where compiled code reads them in place."""
 
 import operator
+import threading
 from collections import deque
 from collections.abc import Sequence
 from itertools import chain, repeat
@@ -11,6 +12,8 @@ import numpy as np
 from micrograd_bp.engine.op import Floats
 from micrograd_bp.engine.value import PARAMETER, Value
 
+_moving = threading.RLock()
+
 
 class _Lease(tuple[()]):
     """A leaf has no inputs, so that slot can say where its number is."""
@@ -20,7 +23,7 @@ class _Lease(tuple[()]):
     is_whole = True  # no Value has moved out
 
 
-class Stored(Value):
+class StoredValue(Value):
     """What a parameter becomes when it moves into a store. Its number is slower to read."""
 
     __slots__ = ()
@@ -45,18 +48,20 @@ class Store:
 
     def __init__(self, values: list[Value], slots: Any, size: int, insists: bool) -> None:
         self.values, self.slots, self.array = values, slots, aligned_zeros(size)
-        is_movable = [x._rule is PARAMETER and type(x) in (Value, Stored) for x in values]
+        is_movable = [x._rule is PARAMETER and type(x) in (Value, StoredValue) for x in values]
         self._movable = [x for x, may_move in zip(values, is_movable) if may_move]
         self._loose = [x for x, may_move in zip(values, is_movable) if not may_move]
         self._own_slots, self._loose_slots = slots[is_movable], slots[np.logical_not(is_movable)]
         self._lease = _Lease()
         self._positions: Any = None  # in that lease, unless they are its own slots
         if self._movable:
-            self._settle(insists)
+            with _moving:
+                self._settle(insists)
 
     def current(self) -> Floats:
         if not self._lease.is_whole:
-            self._settle(insists=False)
+            with _moving:
+                self._settle(insists=False)
         if self._positions is not None:
             self.array[self._own_slots] = self._lease.array[self._positions]
         if self._loose:
@@ -88,7 +93,7 @@ class Store:
         for old in leases.values():
             if type(old) is _Lease:
                 old.is_whole = False
-        changes = {"__class__": repeat(Stored), "_inputs": repeat(lease)}
+        changes = {"__class__": repeat(StoredValue), "_inputs": repeat(lease)}
         changes["_position"] = self._own_slots.tolist()
         _at_once(*(map(setattr, values, repeat(name), new) for name, new in changes.items()))
         self._use(lease, None, lease.array)
@@ -100,7 +105,7 @@ class Store:
 def write_at_once(values: Sequence[Value], numbers: Sequence[float]) -> None:
     calls: list[Any] = [
         (operator.setitem, x._inputs.numbers, x._position, number)
-        if type(x) is Stored
+        if type(x) is StoredValue
         else (setattr, x, "_number", number)
         for x, number in zip(values, numbers)
     ]

@@ -6,7 +6,9 @@ import pytest
 import micrograd_bp as mg
 from helpers import close
 from micrograd_bp.arrays.whole import array
+from micrograd_bp.compiler.codegen import phases
 from micrograd_bp.compiler.ir.interpreter import interpret
+from micrograd_bp.compiler.runtime import native
 from nested_programs import SIZE, random_program
 
 
@@ -23,9 +25,12 @@ def derivatives(f, order):
     return [first, lambda *args: mg.hessian(f)(*args).ravel(), reverse_twice][order]
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", [*range(18), 207])
 def test_all_ways_agree(seed, monkeypatch):
     monkeypatch.setattr(array, "LARGE", [4, 100][seed % 5 == 0])
+    monkeypatch.setattr(native, "host_width", lambda: [8, 4, 8, 2][seed % 4])
+    if seed % 2:  # every loop that can be is cut into parts
+        monkeypatch.setattr(phases, "parts_for", lambda uses, phase, _: phases.cores())
     rng, order = np.random.default_rng(seed), seed % 3
     f = derivatives(random_program(seed, depth=2 - (order > 0 and seed % 4 > 0)), order)
     X, data = rng.normal(size=(9, 3)), rng.normal(size=SIZE) / 2

@@ -38,6 +38,7 @@ FUNCTIONS = [
     lambda w, X, y, group: sum(v * v for v in (X @ w)[:20]) + np.kron(y * w[0], [1, 2])[17],
     lambda w, X, y, group: np.convolve(y, w, "same") @ np.pad(y[3:] * w[0], (1, 2), "edge"),
     lambda w, X, y, group: np.exp(-((y[:99, None] - w * X[0]) ** 2)).sum(),
+    lambda w, X, y, group: (X * w).max() * np.min(y * w[3]) + pd.Series(y * w[0]).sum(),
     in_place,
 ]
 

@@ -6,6 +6,7 @@ other's writes, views share a `Storage`, which has the node, the elements, or bo
 
 import math
 import operator
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -15,7 +16,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from micrograd_bp.arrays.conversion import as_floats, holds_operands, plain
 from micrograd_bp.arrays.value_array import MaskArray, ValueArray, adopted, is_traced_mask
-from micrograd_bp.engine import Value
+from micrograd_bp.engine import Value, frames, scope
 from micrograd_bp.engine.blocks.block import extent_of, tracer
 from micrograd_bp.engine.blocks.linear import element, pack
 from micrograd_bp.engine.op import Scalar, Whole, as_numpy
@@ -110,8 +111,11 @@ class TracedArray(NDArrayOperatorsMixin, Whole):
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        """To `isinstance`, it is an array."""
-        return np.ndarray
+        """To `isinstance` it is an array, but not in a library, whose C code would ask again."""
+        caller = sys._getframe(1)
+        is_ours = frames.package_running(caller) == frames.OURS
+        home = getattr(scope.this_thread.call, "home", "")
+        return np.ndarray if is_ours or frames.is_users(caller, home) else TracedArray
 
     @property
     def size(self) -> int:

@@ -19,6 +19,7 @@ from micrograd_bp.arrays.whole.loops import (
     elementwise,
     flat,
     joined,
+    run,
     shape_of,
     tabulate,
 )
@@ -42,6 +43,8 @@ _AS_FOR_SMALL = """
     mean average var std norm select dot nan_to_num isclose sinc count_nonzero isneginf isposinf
     nansum nanprod nanmean nanvar nanstd nanmax nanmin nancumsum nancumprod
 """.split()  # noqa: SIM905
+_NOT_ON_MASKS = ("nanmax", "nanmin", "nan_to_num", "norm", "polyval")
+_LINE = 64
 
 
 def are_wanted(operands: Sequence[Any], is_broadcast: bool = False) -> bool:
@@ -161,7 +164,10 @@ def _extreme(op: Callable[..., Scalar], start: float) -> Callable[..., Scalar]:
     """The gradient is shared among all that tie, as for a small array."""
 
     def reduction(x: TracedArray, axes: Sequence[int], shape: tuple[int, ...]) -> Scalar:
-        best = TracedArray(Storage(data_of(_scan(op, start, x, axes)[0]), False), shape)
+        line = (
+            (_columnwise(op, x), [0]) if len(axes) == x.ndim and x.size > 4 * _LINE else (x, axes)
+        )
+        best = TracedArray(Storage(data_of(_scan(op, start, *line)[0]), False), shape)
 
         def is_tie(number: Scalar, peak: Scalar) -> Scalar:
             return ((number < peak) | (number > peak)) == 0.0
@@ -175,6 +181,20 @@ def _extreme(op: Callable[..., Scalar], start: float) -> Callable[..., Scalar]:
         )
 
     return reduction
+
+
+def _columnwise(op: Callable[..., Scalar], x: TracedArray) -> TracedArray:
+    """The extremes of every so-manyth number, which can be found side by side."""
+
+    def line(node: Scalar) -> TracedArray:
+        return TracedArray(Storage(node, False), (_LINE,))
+
+    def step(_: Scalar, state: Sequence[Scalar], shares: Sequence[Scalar]) -> Any:
+        return [tabulate(op, [line(state[0]), line(shares[0])], (_LINE,))], (), ()
+
+    node = data_of(flat(x))
+    (last,), _, _ = loop(step, x.size // _LINE, [run(node, x.size - _LINE, _LINE)], [(node, _LINE)])
+    return line(last)
 
 
 def _zero(_: Scalar) -> float:
@@ -386,7 +406,7 @@ def apply_function(
     if name in _JOINS and options.keys() <= {"axis"}:
         return _join(function, args, options)
     is_empty = any(isinstance(x, np.ndarray) and not x.size for x in args)
-    is_mask = name in ("nanmax", "nanmin", "norm", "polyval") and any(map(_is_boolean, args))
+    is_mask = name in _NOT_ON_MASKS and any(map(_is_boolean, args))
     if name not in _OURS or is_empty or is_mask or not takes(_OURS[name], options):
         return NotImplemented
     return _OURS[name](*args, **options)

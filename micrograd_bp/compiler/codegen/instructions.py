@@ -40,6 +40,8 @@ def compute(
         return ll.select(as_mask(ll, operands[0], width), operands[1], operands[2], width)
     if op == "mark":
         number = compute(ll, "add", [operands[0], literal(0, width)], width)
+        if operands[1] == literal(0, width):
+            return number
         return compute(ll, "where", [operands[1], literal(-0.0, width), number], width)
     if op == "unmark":
         return operands[0]

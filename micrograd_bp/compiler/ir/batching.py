@@ -53,6 +53,8 @@ class _Rows:
         self.uses = Counter([*body.outputs, *(j for each in self.code for j in each[1])])
         self.terms = [j for i in body.outputs[steps.stacks :] for j in self._terms(i)]
         self.batched = {i: over for i in range(len(self.code)) if (over := self._over(i))}
+        if any(op == "result" and detail.extent == ANY_LENGTH for op, _, detail in self.code):
+            self.batched = {}  # each row's tape has its own length, so it cannot be handed on
 
     def _is_split(self, i: int) -> bool:
         op, operands, _ = self.code[i]

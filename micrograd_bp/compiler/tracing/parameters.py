@@ -71,8 +71,6 @@ class Parameters:
         if sides[0] == sides[1]:
             return None
         weights, inputs = (xs, ys) if sides[0] else (ys, xs)
-        if not all(isinstance(x, Value | Symbol | float | int) for x in inputs[:1]):
-            return None
         key = self.recorder.regions[-1], scope.this_thread.call, identities(list(inputs))
         if key not in self.growing:
             packed, product = pack(inputs), self.recorder.emit("merge", (), 1)  # until it is known

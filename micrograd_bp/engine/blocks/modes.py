@@ -23,8 +23,6 @@ class Graph:
     ) -> None:
         self.inputs, self.outputs, self.order, self.as_graph = inputs, outputs, order, as_graph
         self.blocks = [node._rule for node in order if type(node._rule) is not Op]
-        if self.blocks and (tracer := scope.tracer()):
-            tracer.settle()
         if as_graph or self.blocks:  # worth leaving out what no input reaches
             self.reached, self.order = set(inputs), []
             for node in order:
