@@ -1,5 +1,7 @@
 """Large arrays in a trace, against NumPy and the eager engine."""
 
+import random
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,7 @@ import pytest
 import micrograd_bp as mg
 from helpers import close
 from micrograd_bp.compiler.codegen import phases
+from micrograd_bp.compiler.runtime import native
 
 rng = np.random.default_rng(0)
 X, Y, GROUP = rng.normal(size=(331, 13)), rng.normal(size=331), rng.integers(-13, 13, 331)
@@ -132,3 +135,64 @@ def test_a_trace_does_not_grow_with_the_data():
         return [len([*mg.jit(mg.grad(f)).stages(*args).trace.walk()]) for f in FUNCTIONS[:10]]
 
     assert sizes(1000) == sizes(300_000)
+
+
+SIZES = [1, 2, 7, 16, 30, 101, 130, 300]
+
+
+def random_link(rng, pool):
+    """Another matrix, by a product, a view, rows or steps of a random size."""
+
+    def fitted(rows, columns):
+        M = rng.choice(pool)
+        M = M.T if rng.random() < 0.5 else M
+        if M.shape[0] >= rows and M.shape[1] >= columns:
+            return M[-rows:, :columns]
+        return M[np.arange(rows) % M.shape[0]][:, np.arange(columns) % M.shape[1]]
+
+    M, n = pool[-1], rng.choice(SIZES)
+    W, row, V = fitted(M.shape[1], n), fitted(1, M.shape[1]), fitted(n, M.shape[1])
+
+    def layer(x):
+        return np.maximum(x @ W / len(W), 0) @ V / n + x
+
+    def rows(function):
+        return np.stack(list(map(function, M))) if M.dtype == float else mg.vmap(function)(M)
+
+    choices = [
+        lambda: np.tanh(M @ W / len(W)),
+        lambda: M.T @ np.sin(M)[:, :n] / len(M),
+        lambda: np.where(M > 0.1, np.sqrt(M), row * M) - M.mean(0),
+        lambda: np.concatenate([M[::-2], V, M.mean(1)[None, :1] * row]),
+        lambda: rows(layer),
+        lambda: rows(lambda x: mg.scan(lambda s, _: (layer(s) / 2, None), x, length=2)[0]),
+        lambda: mg.scan(lambda s, x: (np.tanh(layer(s) + x), s), row[0], M)[1],
+        lambda: mg.scan(lambda s, _: (s - 0.1 * layer(s), None), M, length=3)[0],
+    ]
+    return rng.choice(choices)()
+
+
+def random_chain(seed):
+    def f(*matrices):
+        rng, pool = random.Random(seed), list(matrices)
+        for _ in range(4):
+            pool.append(random_link(rng, pool))
+        return np.sum(np.sin(pool[-1])) + pool[-2].mean()
+
+    return f
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("seed", range(8))
+def test_random_chains_against_differences(seed, monkeypatch):
+    monkeypatch.setattr(native, "host_width", lambda: [8, 4, 8, 2][seed % 4])
+    monkeypatch.setattr(phases, "cores", lambda: 1 + seed % 3)
+    monkeypatch.setattr(phases, "NANOSECONDS_TO_WAKE", 1)
+    f, rng = random_chain(seed), np.random.default_rng(seed)
+    args = [rng.normal(size=(rng.choice(SIZES[4:]), rng.choice(SIZES[2:]))) for _ in range(3)]
+    value, gradients = mg.jit(mg.value_and_grad(f, (0, 1, 2)))(*args)
+    moves = [1e-8 * rng.normal(size=a.shape) for a in args]
+    above, below = (f(*(a + sign * move for a, move in zip(args, moves))) for sign in (1, -1))
+    close(value, f(*args), 1e-9)
+    slope = sum(map(np.vdot, gradients, moves))
+    close(slope * 1e8, (above - below) / 2e-8, 2e-3)
