@@ -9,8 +9,9 @@ from typing import Any, TypeAlias
 
 from micrograd_bp.arrays.whole.array import Storage, TracedArray
 from micrograd_bp.arrays.whole.loops import flat, joined, tabulate
+from micrograd_bp.calculus import lanes
 from micrograd_bp.engine import ops, scope
-from micrograd_bp.engine.blocks.block import ANY_LENGTH, NUMBER, Gradient, Parts, extent_of
+from micrograd_bp.engine.blocks.block import NUMBER, Gradient, Parts, extent_of
 from micrograd_bp.engine.blocks.branches import Branch, branch
 from micrograd_bp.engine.blocks.linear import arrived, is_partial, marked, pack
 from micrograd_bp.engine.blocks.loops import Loop, loop
@@ -20,7 +21,6 @@ from micrograd_bp.engine.guarded import Guarded, settled
 from micrograd_bp.engine.op import Scalar
 from micrograd_bp.engine.value import data_of
 
-FEW = 8  # directions: each gets its own code, or its own vector lane
 Rows: TypeAlias = list[list[Gradient]]  # one for each output, with an entry for each input
 # For some outputs and inputs, their part of the Jacobian: its numbers, or one array of them.
 Blocks: TypeAlias = Callable[[slice, slice], list[Scalar]]
@@ -28,20 +28,23 @@ Blocks: TypeAlias = Callable[[slice, slice], list[Scalar]]
 
 def jacobian_of(graph: Graph) -> Blocks:
     """By the mode that takes fewer sweeps; but through a long loop, forwards needs no tape."""
-    if not graph.blocks or not scope.tracer():
+    if not scope.tracer():
         is_forward = len(graph.inputs) <= len(graph.outputs) > 1
-        return _blocks(graph, _forward(graph) if is_forward else _reverse(graph))
+        found = _forward(graph) if is_forward else _reverse(graph)
+        return lambda outputs, inputs: [
+            0.0 if x is None else x for row in found[outputs] for x in row[inputs]
+        ]
     columns, rows = ([extent_of(x) or 1 for x in each] for each in (graph.inputs, graph.outputs))
     is_forward = sum(columns) <= sum(rows) > 1
     sweeps, seeds = (sum(columns), graph.inputs) if is_forward else (sum(rows), graph.outputs)
     is_heavy = any(isinstance(block, Loop | Product | Branch) for block in graph.blocks)
-    if any(map(extent_of, seeds)) or (is_heavy and sweeps > FEW):
+    if any(map(extent_of, seeds)) or (is_heavy and sweeps > lanes.FEW):
         return _in_a_loop(graph, is_forward, columns, rows)
 
     def exactly() -> Rows:
         return _forward(graph) if is_forward else _reverse(graph, has_hubs=not is_quick)
 
-    is_quick = _suits_lanes(graph)
+    is_quick = lanes.pays(graph)
     return _blocks(graph, _quickly(graph, exactly) if is_quick else exactly())
 
 
@@ -49,38 +52,14 @@ def _reverse(graph: Graph, has_hubs: bool = True) -> Rows:
     return [graph.pull([(k, 1.0)], has_hubs) for k in range(len(graph.outputs))]
 
 
-def _forward(graph: Graph, method: str = "push") -> Rows:
+def _forward(graph: Graph, push_block: Any = None) -> Rows:
     columns = range(len(graph.inputs))
-    return [list(map(row.get, columns)) for row in graph.push([{j: 1.0} for j in columns], method)]
-
-
-def _suits_lanes(graph: Graph) -> bool:
-    """Few inputs, and most of the work in loops that go step by step on single numbers."""
-    if len(graph.inputs) > FEW or any(map(extent_of, [*graph.inputs, *graph.outputs])):
-        return False
-    if ANY_LENGTH in map(extent_of, graph.order):  # a tape that grows cannot leave its lane
-        return False
-    loops = [block for block in graph.blocks if isinstance(block, Loop)]
-    chains = [x for x in loops if x.steps.states]
-    longest = max((x.steps.limit or 100 for x in chains), default=0)
-    if scope.tracer().is_parallel and not any(x.steps.is_while for x in chains):  # type: ignore[union-attr]
-        return False
-    return (
-        longest >= 32
-        and not any(isinstance(block, Product) for block in graph.blocks)
-        and not any(
-            "product" in x.body.program.ops or any(x.body.extents[: x.steps.states]) for x in chains
-        )
-        and all(
-            (x.steps.limit or 0) <= 4 * longest and "loop" not in x.body.program.ops
-            for x in loops
-            if not x.steps.states
-        )
-    )
+    rows = graph.push([{j: 1.0} for j in columns], push_block)
+    return [list(map(row.get, columns)) for row in rows]
 
 
 def _quickly(graph: Graph, exactly: Callable[[], Rows]) -> Rows:
-    quick = [_number(x) for row in _forward(graph, "push_quickly") for x in row]
+    quick = [_number(x) for row in _forward(graph, lanes.push) for x in row]
     is_finite = reduce(operator.and_, [abs(data_of(x)) < math.inf for x in quick])
     if is_finite is not True:
         quick = branch(
@@ -96,70 +75,49 @@ def _number(gradient: Gradient) -> Scalar:
 
 def _array(gradient: Gradient, extent: int) -> Scalar:
     """With zeros for nothing."""
+    if isinstance(gradient, Parts) and not gradient.wholes and 2 * len(gradient.entries) > extent:
+        return pack([_number(gradient.entries.get(k)) for k in range(extent)])
     array = marked(gradient, extent)
     if not is_partial(gradient):
         return array
-    return tabulate(lambda x: x + 0.0, [TracedArray(Storage(array, False), (extent,))], (extent,))
+    return tabulate(lambda x: x + 0.0, [TracedArray.of(array)], (extent,))
 
 
 def _blocks(graph: Graph, rows: Rows) -> Blocks:
     def block(outputs: slice, inputs: slice) -> list[Scalar]:
         entries = [entry for row in rows[outputs] for entry in row[inputs]]
-        if not graph.blocks and not scope.tracers:
-            return [0.0 if x is None else x for x in entries]
-        tall, wide = (
-            sum(map(extent_of, x[:1])) for x in (graph.outputs[outputs], graph.inputs[inputs])
-        )
+        tall = sum(map(extent_of, graph.outputs[outputs]))  # unless they are numbers
+        wide = sum(map(extent_of, graph.inputs[inputs]))
         if not (tall or wide) or not entries:
             return list(map(_number, entries))
-        arrays = [
-            _array(x, tall or wide)
-            if not _is_sparse(x)
-            else pack([_number(x.entries.get(k)) for k in range(tall or wide)])
-            for x in entries
-        ]
+        arrays = [_array(x, tall or wide) for x in entries]
         if wide or len(arrays) == 1:
             return [joined(arrays) if len(arrays) > 1 else arrays[0]]
-        columns = [TracedArray(Storage(x, False), (tall,)) for x in arrays]
-        return [tabulate(lambda *xs: pack(xs), columns, (tall,))]
+        return [tabulate(lambda *xs: pack(xs), list(map(TracedArray.of, arrays)), (tall,))]
 
     return block
 
 
-def _is_sparse(gradient: Gradient) -> bool:
-    """Whether it is single entries, and enough of them to write out the rest."""
-    return (
-        isinstance(gradient, Parts)
-        and not gradient.wholes
-        and 2 * len(gradient.entries) > gradient.extent
-    )
-
-
 def _in_a_loop(graph: Graph, is_forward: bool, columns: list[int], rows: list[int]) -> Blocks:
     """One sweep, for each unit vector in turn."""
-    sources, targets = (
-        (graph.inputs, graph.outputs) if is_forward else (graph.outputs, graph.inputs)
-    )
+    sources = graph.inputs if is_forward else graph.outputs
+    targets = graph.outputs if is_forward else graph.inputs
     starts = list(accumulate(columns if is_forward else rows, initial=0))
 
     def seed(j: Scalar, node: Scalar, start: int) -> Gradient:
-        if not extent_of(node):
-            return Guarded(j != start, 1.0)
-        _, (unit,), _ = loop(
-            lambda i, *_: ((), [ops.where(i + start == j, 1.0, -0.0)], ()), extent_of(node)
-        )
-        return arrived(unit, True)
+        def entry(i: Scalar, *_: object) -> Any:
+            return (), [ops.where(i + start == j, 1.0, -0.0)], ()
+
+        extent = extent_of(node)
+        return arrived(loop(entry, extent)[1][0], True) if extent else Guarded(j != start, 1.0)
 
     def sweep(j: Scalar, *_: object) -> Any:
         seeds = [seed(j, node, start) for node, start in zip(sources, starts)]
-        found = (
-            [t.get(0) for t in graph.push({0: x} for x in seeds)]
-            if is_forward
-            else graph.pull(enumerate(seeds))
-        )
-        parts = [
-            _array(g, n) if (n := extent_of(x)) else _number(g) for g, x in zip(found, targets)
-        ]
+        if is_forward:
+            found = [each.get(0) for each in graph.push({0: x} for x in seeds)]
+        else:
+            found = graph.pull(enumerate(seeds))
+        parts = [_array(g, n) if n else _number(g) for g, n in zip(found, map(extent_of, targets))]
         return (), [joined(_runs(parts))], ()
 
     _, (whole,), _ = loop(sweep, starts[-1])
@@ -167,11 +125,8 @@ def _in_a_loop(graph: Graph, is_forward: bool, columns: list[int], rows: list[in
     matrix: Any = TracedArray(Storage(whole, False), shape, (1, shape[0]) if is_forward else None)
 
     def block(outputs: slice, inputs: slice) -> list[Scalar]:
-        spans = [
-            slice(sum(n[: x.start]), sum(n[: x.stop]))
-            for n, x in ((rows, outputs), (columns, inputs))
-        ]
-        part = matrix[tuple(spans)]
+        down = slice(sum(rows[: outputs.start]), sum(rows[: outputs.stop]))
+        part = matrix[down, sum(columns[: inputs.start]) : sum(columns[: inputs.stop])]
         return [flat(part)] if part.size > 1 else list(part.ravel())
 
     return block

@@ -196,3 +196,9 @@ def test_random_chains_against_differences(seed, monkeypatch):
     close(value, f(*args), 1e-9)
     slope = sum(map(np.vdot, gradients, moves))
     close(slope * 1e8, (above - below) / 2e-8, 2e-3)
+
+
+def test_a_few_rows_of_a_jacobian_by_a_very_large_array():
+    x = np.arange(5000.0)
+    rows = mg.jit(mg.jacobian(lambda x: [x[0] * x[1], x[-1] ** 2]))(x)
+    assert rows.shape == (2, 5000) and rows[rows != 0].tolist() == [1, 9998]

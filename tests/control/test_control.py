@@ -260,3 +260,12 @@ def test_an_array_in_a_state_holds_floats_and_counts_can_index(way):
         return sums[0] + xs[ks[::-1]][0]
 
     assert way(f)(np.array([0.25, 0.5, 2.0])) == 4.75
+
+
+def test_a_gradient_that_spreads_one_state_a_step():
+    def f(x):
+        return mg.scan(lambda s, _: (np.roll(s, 1) * s[0], None), x, length=12)[0][-1]
+
+    x = np.linspace(0.99, 1.01, 10)
+    close(mg.jit(mg.grad(f))(x), mg.grad(f)(x))
+    close(mg.jit(mg.hessian(lambda u: f(np.append(u, x[2:]))))(x[:2]), mg.hessian(f)(x)[:2, :2])

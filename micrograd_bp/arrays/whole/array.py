@@ -109,6 +109,10 @@ class TracedArray(NDArrayOperatorsMixin, Whole):
         self.storage, self.shape, self.offset = storage, shape, offset
         self.steps: tuple[int, ...] = _row_major(shape) if steps is None else steps
 
+    @classmethod
+    def of(cls, node: Scalar, shape: tuple[int, ...] | None = None) -> "TracedArray":
+        return cls(Storage(node, False), (extent_of(node),) if shape is None else shape)
+
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         """To `isinstance` it is an array, but not in a library, whose C code would ask again."""

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from micrograd_bp.arrays.conversion import plain
+from micrograd_bp.arrays.value_array import is_traced_mask
 from micrograd_bp.arrays.whole.array import Storage, TracedArray, around, lifted
 from micrograd_bp.engine.blocks.block import NUMBER, extent_of
 from micrograd_bp.engine.blocks.linear import Place, Read, element, merge, pack
@@ -101,16 +102,20 @@ def joined(nodes: Sequence[Scalar]) -> Scalar:
 
 
 def elementwise(
-    function: Callable[..., Scalar], operands: Sequence[Any], is_boolean: bool = False
+    function: Callable[..., Scalar], operands: Sequence[Any], gives_booleans: bool = False
 ) -> Any:
     shape = np.broadcast_shapes(*map(shape_of, operands))
     if not math.prod(shape):
-        return np.empty(shape, bool if is_boolean else float)
-    return around(tabulate(function, operands, shape), shape, is_boolean)
+        return np.empty(shape, bool if gives_booleans else float)
+    return around(tabulate(function, operands, shape), shape, gives_booleans)
 
 
 def shape_of(x: Any) -> tuple[int, ...]:
     return x.shape if type(x) is TracedArray else plain(x).shape
+
+
+def is_boolean(x: Any) -> bool:
+    return is_traced_mask(x) or (type(x) is not TracedArray and plain(x).dtype == bool)
 
 
 def copied(x: TracedArray) -> TracedArray:

@@ -4,6 +4,7 @@ Each step gets its number, the state, and its share of some arrays. It gives the
 things to stack and things to add up. Without a state, the steps can run in any order.
 """
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -18,16 +19,12 @@ from micrograd_bp.engine.blocks.block import (
     tracer,
 )
 from micrograd_bp.engine.blocks.linear import (
-    Read,
     arrived,
-    element,
     gathered,
     is_partial,
     marked,
-    pack,
 )
 from micrograd_bp.engine.blocks.modes import pull_through, push_through
-from micrograd_bp.engine.guarded import settled
 from micrograd_bp.engine.op import Scalar
 from micrograd_bp.engine.value import Value, data_of
 
@@ -120,6 +117,7 @@ class Loop(Block):
             xs,
             {k: g for k, g in gradients.items() if k < n},
             {k: (g, extents[k]) for k, g in gradients.items() if n <= k < self.first_sum},
+            {k: extents[k] for k in range(n) if self.body.are_values[k]},
             as_graph=any(isinstance(x, Value) for x in inputs),
             limit=steps.limit,
             is_reversed=bool(n) and not steps.is_reversed,
@@ -129,11 +127,11 @@ class Loop(Block):
 
     def push(self, inputs: Scalars, hub: Scalar, tangents: Sequence[Tangents]) -> list[Tangents]:
         """The same loop with the tangents beside its numbers, which makes this one needless."""
-        results, pushed = self._pushed(inputs, tangents)
+        results, found = self.pushed(inputs, tangents)
         tracer().supersede(data_of(hub), dict(enumerate(map(data_of, results))))
-        return pushed
+        return found
 
-    def _pushed(
+    def pushed(
         self, inputs: Scalars, tangents: Sequence[Tangents]
     ) -> tuple[Scalars, list[Tangents]]:
         steps, n, first_sum = self.steps, self.steps.states, self.first_sum
@@ -157,6 +155,7 @@ class Loop(Block):
             list(zip(inputs[1 + n :], steps.shares)),
             _keyed(tangents[1:], range(n)),
             {key: (tangent, steps.shares[key[0] - n]) for key, tangent in along.items()},
+            {(k, j): self.body.extents[k] for k in range(n) for each in tangents for j in each},
             as_graph=any(isinstance(x, Value) for x in inputs),
             limit=steps.limit,
             is_reversed=steps.is_reversed,
@@ -164,53 +163,6 @@ class Loop(Block):
         )
         results = [x for part in outcome for x in part]
         return results, _grouped(last | stacked | summed, len(results))
-
-    def push_quickly(
-        self, inputs: Scalars, hub: Scalar, tangents: Sequence[Tangents]
-    ) -> list[Tangents]:
-        """With zeros for missing tangents, and if the lanes are free, one for each direction.
-
-        It is exact wherever the outcome is finite: at worst, a zero meets an infinite slope.
-        """
-        directions = sorted({j for each in tangents for j in each})
-        n, extents = self.steps.states, self.body.extents
-        if not n or any(each and extent_of(x) for x, each in zip(inputs, tangents)):
-            return self.push(inputs, hub, tangents)
-        tangents = [
-            {j: settled(each.get(j, 0.0)) for j in directions} if each or 0 < k <= n else {}
-            for k, each in enumerate(tangents)
-        ]
-        if tracer().is_parallel or len(directions) == 1:
-            return self.push(inputs, hub, tangents)
-        kept = [k for k in range(len(extents)) if self.steps.limit or not n <= k < self.first_sum]
-        active = [k for k, each in enumerate(tangents) if each]
-        moving: list[int] = []
-
-        def direction(_: Scalar, __: Scalars, seeds: Scalars) -> Outcome:
-            given = dict(zip(active, seeds))
-            own = [{0: given[k]} if k in given else {} for k in range(len(inputs))]
-            results, pushed = self._pushed(inputs, own)
-            moving.extend(k for k in kept if pushed[k])
-            return (), [*(results[k] for k in kept), *(marked(pushed[k][0]) for k in moving)], ()
-
-        def lane(stack: Scalar, j: int) -> Scalar:
-            size = extent_of(stack) // len(directions)
-            return Read(j * size, (), size)(stack)[0]
-
-        def part(k: int, stack: Scalar, j: int) -> Scalar:
-            is_array = extents[k] or n <= k < self.first_sum
-            return lane(stack, j) if is_array else element(stack, j)
-
-        xs = [(pack(list(tangents[k].values())), NUMBER) for k in active]
-        _, stacks, _ = loop(direction, len(directions), xs=xs)
-        tracer().supersede(data_of(hub), {k: data_of(part(k, x, 0)) for k, x in zip(kept, stacks)})
-        found = dict(zip(moving, stacks[len(kept) :]))
-        return [
-            {d: arrived(part(k, found[k], j), False) for j, d in enumerate(directions)}
-            if k in found
-            else {}
-            for k in range(len(extents))
-        ]
 
 
 def _keyed(tangents: Sequence[Tangents], span: range) -> Keyed:
@@ -235,10 +187,15 @@ def _carrying(
     xs: Sequence[Shared],
     carried: Keyed,
     along: dict[Any, tuple[Gradient, int]],
+    possible: dict[Any, int],
     as_graph: bool,
     **options: Any,
 ) -> tuple[Outcome, Keyed, Keyed, Keyed]:
-    """A loop that also carries, shares out, stacks and adds up gradients, each under its key."""
+    """A loop that also carries, shares out, stacks and adds up gradients, each under its key.
+
+    Which of the `possible` ones it must carry, and which of those may be nothing, shows only when
+    the step is traced; so it may be traced again.
+    """
     forms = {key: (_extent(g), is_partial(g)) for key, g in carried.items()}
     lacks = {key: is_partial(gradient) for key, (gradient, _) in along.items()}
     shared = [*xs, *((marked(gradient), extent) for gradient, extent in along.values())]
@@ -261,7 +218,9 @@ def _carrying(
         return [*outcome[0], *following], [*outcome[1], *stacks], [*outcome[2], *sums]
 
     n = len(state)
-    while True:
+    for attempt in itertools.count():
+        if attempt == 3:  # a gradient that spreads slowly would take an attempt for each state
+            forms.update({key: (extent, True) for key, extent in possible.items()})
         start = [*state, *(_carried(carried.get(key), *form) for key, form in forms.items())]
         if as_graph:
             start = [x if isinstance(x, Value) else Value(x) for x in start]

@@ -49,7 +49,9 @@ class Graph:
         sweep(self.order, gradients, partials_of if self.as_graph or self.blocks else None)
         return list(map(gradients.get, self.inputs))
 
-    def push(self, seeds: Iterable[Tangents], method: str = "push") -> list[Tangents]:
+    def push(
+        self, seeds: Iterable[Tangents], push_block: Callable[..., Any] | None = None
+    ) -> list[Tangents]:
         """Carry all the directions at once; each node keeps only those that reach it."""
         tangents: dict[Value, Any] = {x: seed for x, seed in zip(self.inputs, seeds) if seed}
         for node in self.order:
@@ -59,8 +61,8 @@ class Graph:
             if self.blocks or isinstance(rule, Result):
                 given = [tangents.get(operand, {}) for operand in node._operands]
                 if isinstance(rule, Block):
-                    push = getattr(rule, method, rule.push)
-                    tangents[node] = push(*self._inputs_and_hub(node), given)
+                    push = push_block or type(rule).push
+                    tangents[node] = push(rule, *self._inputs_and_hub(node), given)
                 elif isinstance(rule, Element):
                     found = ((j, entry(tangent, rule.position)) for j, tangent in given[0].items())
                     tangents[node] = {j: x for j, x in found if x is not None}
