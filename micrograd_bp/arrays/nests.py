@@ -78,9 +78,11 @@ class Leaf(NamedTuple):
         """The number or array itself, from floats, Values or traced numbers."""
         if not self.shape:
             (x,) = numbers
-            if self.is_boolean or self.kind is int:
+            if self.kind is float:
+                return x
+            if self.kind is not np.float64:
                 return x if isinstance(x, Operand) else self.kind(x)
-            return element(x) if self.kind is np.float64 else x
+            return element(x)
         dtype = float if _PLAIN.issuperset(map(type, numbers)) else object
         array = np.fromiter(numbers, dtype, len(numbers)).reshape(self.shape)
         return self.labelled(wrap_mask(array) if self.is_boolean else as_array(array, element))

@@ -25,9 +25,8 @@ def of_array(array: Any) -> list[Scalar]:
 
 
 def numbers(array: Any) -> list[Scalar]:
-    return list(
-        np.asarray(array.elements() if type(array) is TracedArray else array).ravel().tolist()
-    )
+    items: list[Scalar] = (array if type(array) is np.ndarray else np.array(array)).ravel().tolist()
+    return items
 
 
 def of(source: Flat) -> list[Scalar]:
@@ -41,12 +40,12 @@ def wholes(source: Flat) -> list[Scalar]:
 
 def built(leaf: Leaf, pieces: Sequence[Scalar]) -> Any:
     """What the user's function sees, from pieces that nothing else refers to yet, or a whole."""
-    if leaf.shape and pieces and extent_of(pieces[0]):
+    if leaf.shape and len(pieces) == 1 and extent_of(pieces[0]):
         if is_large(leaf.size):
             array = TracedArray(Storage(pieces[0], leaf.is_boolean), leaf.shape)
             return leaf.labelled(array)
         pieces = [element(pieces[0], k) for k in range(leaf.size)]
-    if leaf.is_boolean or (leaf.kind is int and not leaf.shape):
+    if leaf.kind is not float and (leaf.is_boolean or (leaf.kind is int and not leaf.shape)):
         flags = leaf.kind not in (bool, int), leaf.is_boolean, leaf.kind is int
         return leaf.build(
             [x.retyped(*flags) if isinstance(x, Traced) else x for x in map(data_of, pieces)]

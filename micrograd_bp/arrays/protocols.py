@@ -2,6 +2,7 @@
 
 import numbers
 import sys
+import threading
 from collections.abc import Callable
 from itertools import takewhile
 from typing import Any, NoReturn
@@ -27,7 +28,8 @@ _WHOLE = """
     all any clip copy cumprod cumsum diagonal dot max mean min prod ravel repeat squeeze std sum
     swapaxes take var
 """
-_plain_read = np.ndarray.__getitem__
+_plain_read: Any = np.ndarray.__getitem__
+_switching = threading.Lock()
 
 
 def _in_place(function: Callable[..., Any]) -> Callable[..., None]:
@@ -65,9 +67,15 @@ def _refuse_hiding(array: ValueArray) -> NoReturn:
 
 
 def _read(self: ValueArray, key: Any) -> Any:
-    if scope.tracers and scope.tracer() and self.size and indexing.is_traced(key):
+    if scope.tracer() and self.size and indexing.is_traced(key):
         return indexing.read(lifted(self), key)
     return _plain_read(self, key)
+
+
+def allow_traced_indices() -> None:
+    """Only while something is being traced, since it would slow every eager `x[i]`."""
+    with _switching:
+        ValueArray.__getitem__ = _read if scope.tracers else _plain_read  # type: ignore[method-assign, assignment]
 
 
 def _one_or_many(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -91,7 +99,6 @@ def _teach_traced_arrays() -> None:
     methods |= {"astype": _astype, "__getitem__": indexing.read, "__setitem__": indexing.write}
     for name, method in methods.items():
         setattr(TracedArray, name, method)
-    ValueArray.__getitem__ = _read  # type: ignore[method-assign, assignment]
 
 
 def take_over(kind: Any) -> None:

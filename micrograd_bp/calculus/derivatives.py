@@ -51,7 +51,7 @@ class Derivative(Transform):
             by_argument = []
             for i in chosen:
                 columns = iter(call.columns[i])
-                by_argument.append(call.nests[i].fill(block))
+                by_argument.append(call.flats[i].nest.fill(block))
             return tuple(by_argument) if self.is_tuple else by_argument[0]
 
         derivative = call.nest.fill(blocks)

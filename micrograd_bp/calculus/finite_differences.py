@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from micrograd_bp.arrays.nests import Flat, entry_names, unflatten
+from micrograd_bp.arrays.nests import entry_names, unflatten
 from micrograd_bp.calculus.derivatives import Argnums
 from micrograd_bp.calculus.jacobians import jacobian_of
 from micrograd_bp.calculus.recording import Recording
@@ -27,13 +27,13 @@ def gradcheck(
     call = Recording(f, args, {}, chosen)
     entries = jacobian_of(call.graph)(slice(None), slice(None))
     automatic = np.reshape(list(map(data_of, entries)), (len(call.outputs), len(call.inputs)))
-    for i, nest in call.nests.items():
+    for i, flat in call.flats.items():
         start = min((columns.start for columns in call.columns[i]), default=0)
-        numbers = [data_of(x) for x in Flat(args[i], f"argument {i}").numbers()]
-        for j, name in enumerate(entry_names(nest, f"argument {i}")):
+        numbers = [data_of(x) for x in flat.numbers()]
+        for j, name in enumerate(entry_names(flat.nest, f"argument {i}")):
 
             def at(x: float, i: int = i, j: int = j, rest: Any = numbers) -> Floats:
-                moved = unflatten(call.nests[i], [*rest[:j], x, *rest[j + 1 :]])
+                moved = unflatten(call.flats[i].nest, [*rest[:j], x, *rest[j + 1 :]])
                 outputs = Recording(f, [*args[:i], moved, *args[i + 1 :]], {}, chosen).outputs
                 return np.array([data_of(output) for output in outputs])
 

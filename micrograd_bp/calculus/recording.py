@@ -1,6 +1,8 @@
 """One call of a function on fresh Values, and the sweeps that differentiate it."""
 
-from collections.abc import Callable, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -10,7 +12,7 @@ from micrograd_bp.arrays import pieces
 from micrograd_bp.arrays.nests import Flat, Leaf, Nest, note_ragged
 from micrograd_bp.engine import Value, calls, handlers, scope
 from micrograd_bp.engine.blocks.modes import Graph, fresh
-from micrograd_bp.engine.op import Scalar, Whole
+from micrograd_bp.engine.op import Scalar
 from micrograd_bp.engine.paths import from_outside
 from micrograd_bp.engine.refusals import refuse
 from micrograd_bp.engine.sweep import sort_results
@@ -34,34 +36,31 @@ class Recording:
         chosen: Sequence[int],
         scalar_for: str = "",
     ) -> None:
-        args, is_tracing = list(args), scope.tracer() is not None
-        flats = {i: Flat(args[i], f"argument {i}") for i in chosen}
-        least = 0 if scalar_for else MAX_COLUMNS  # a gradient has no zeros worth finding
-        given = {
-            i: [_pieces(a, is_tracing and a.size > least) for a in each.arrays]
-            for i, each in flats.items()
-        }
+        args, tracer = list(args), scope.tracer()
         call = scope.Call(function, handlers.needs_watch(function))
         self.inputs: list[Value] = call.arguments
-        self.nests = {i: each.nest for i, each in flats.items()}
-        self.columns: dict[int, list[slice]] = {i: [] for i in flats}  # of each leaf in `inputs`
-        for i, nest in self.nests.items():
-            numbers = iter(given[i])
-            args[i] = nest.fill(lambda leaf: self.stand_in(i, leaf, next(numbers)))  # noqa: B023
+        self.flats: dict[int, Flat] = {}
+        self.columns: dict[int, list[slice]] = {}  # of each argument's leaves in `inputs`
+        least = math.inf if not tracer else 0 if scalar_for else MAX_COLUMNS
+        for i in dict.fromkeys(chosen):
+            flat = self.flats[i] = Flat(args[i], f"argument {i}")
+            columns = self.columns[i] = []
+            args[i] = flat.nest.fill(partial(self.stand_in, iter(flat.arrays), least, columns))
         try:
             result = calls.run(call, lambda: function(*args, **options))
             found = Flat(result, "the function's result", (type(None), str), is_result=True)
             if scalar_for:
                 _require_one_number(result, found.nest, scalar_for)
         except Exception as error:
-            note_ragged(error, list(flats.values()))
+            note_ragged(error, list(self.flats.values()))
             raise
-        self.nest, self.outputs, self.rows = found.nest, list[Scalar](), list[slice]()
+        self.nest = found.nest
+        self.outputs: list[Scalar] = []
+        self.rows: list[slice] = []  # of each of the result's leaves in `outputs`
         for array in found.arrays:
-            own = _pieces(array, isinstance(array, Whole))
-            self.rows.append(slice(len(self.outputs), len(self.outputs) + len(own)))
-            self.outputs += own
-        if tracer := is_tracing and scope.tracer():
+            own = pieces.numbers(array) if type(array) is np.ndarray else pieces.of_array(array)
+            self.rows.append(_appended(self.outputs, own))
+        if tracer:
             tracer.settle()
         roots = [output for output in self.outputs if isinstance(output, Value)]
         order = sort_results(roots, since=call.began)
@@ -79,10 +78,13 @@ class Recording:
                 node._born = scope.SPENT
         self.graph = Graph(self.inputs, self.outputs, order, self.builds_graph)
 
-    def stand_in(self, argument: int, leaf: Leaf, numbers: list[Scalar]) -> Any:
-        nodes = list(map(fresh, numbers))
-        self.columns[argument].append(slice(len(self.inputs), len(self.inputs) + len(nodes)))
-        self.inputs += nodes
+    def stand_in(
+        self, arrays: Iterator[Any], least: float, columns: list[slice], leaf: Leaf
+    ) -> Any:
+        """An array of more than `least` elements may stay whole."""
+        array = next(arrays)
+        numbers = pieces.of_array(array) if array.size > least else pieces.numbers(array)
+        columns.append(_appended(self.inputs, nodes := list(map(fresh, numbers))))
         kind = np.float64 if issubclass(leaf.kind, np.generic) else float
         return pieces.built(Leaf(leaf.shape, kind, leaf.labels), nodes)
 
@@ -96,8 +98,9 @@ class Recording:
         return pieces.built(leaf, numbers)
 
 
-def _pieces(array: Any, is_whole: bool) -> list[Scalar]:
-    return pieces.of_array(array) if is_whole else pieces.numbers(array)
+def _appended(items: list[Any], more: list[Any]) -> slice:
+    items += more
+    return slice(len(items) - len(more), len(items))
 
 
 def _require_one_number(result: object, nest: Nest, caller: str) -> None:

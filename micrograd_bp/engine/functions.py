@@ -15,7 +15,8 @@ from micrograd_bp.engine.value import Value, constant, data_of, record
 def dot(xs: Iterable[Scalar], ys: Iterable[Scalar], bias: Scalar = None) -> Scalar:
     """Σ x·y, plus `bias` if there is one, as a single node."""
     if (
-        isinstance(xs, Whole)
+        type(xs) is not list
+        and isinstance(xs, Whole)
         and isinstance(ys, np.ndarray)
         and xs.shape[:1] == xs.shape == ys.shape
     ):

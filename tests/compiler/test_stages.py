@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import micrograd_bp as mg
-from helpers import rosenbrock
+from helpers import close, rosenbrock
 from micrograd_bp.compiler.codegen.analysis import Uses
 from micrograd_bp.compiler.runtime import kernels, native
 
@@ -36,6 +36,15 @@ def test_a_sum_and_its_gradient_are_one_pass_that_stores_no_rows():
     assert len(loops(stages.trace)) > 8
     (steps,) = (steps for steps, _ in loops(stages.optimised) if steps.limit == 50_000)
     assert steps.has_lanes and not steps.stacks
+
+
+def test_arithmetic_on_short_rows_is_one_flat_loop():
+    f, P = (
+        mg.jit(lambda P, k: (np.exp(P) * k, np.sum(P * P))),
+        np.linspace(0, 1, 3000).reshape(-1, 3),
+    )
+    assert [steps.limit for steps, _ in loops(f.stages(P, 2.0).optimised)] == [3000]
+    close(np.append(*f(P, 2.0)), np.append(2 * np.exp(P), np.sum(P * P)))
 
 
 def test_a_product_and_its_neighbours_need_no_array_of_all_the_rows():

@@ -8,7 +8,7 @@ cannot depend on each other, so they are rolled back into a loop, with a lane fo
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 from micrograd_bp.compiler.ir.fusion import is_parallel
 from micrograd_bp.compiler.ir.program import STRUCTURAL, Instruction, Program, Table
@@ -29,6 +29,11 @@ class Roller(Rewriter):
     in_lanes = False
 
     def copy_loop(self, steps: Steps, body: Program, operands: Sequence[int]) -> Sequence[int]:
+        if not self.in_lanes and (whole := _flattened(steps, body)):
+            count = self.add("multiply", (operands[0], self.constant(whole.length)))
+            return self.copy_loop(
+                whole.steps, whole.body, [count, *(operands[k] for k in whole.inputs)]
+            )
         has_lanes = not self.in_lanes and not steps.states and _suits_lanes(steps, body)
         outer, self.in_lanes = self.in_lanes, self.in_lanes or has_lanes
         results = super().copy_loop(steps._replace(has_lanes=has_lanes), body, operands)
@@ -97,6 +102,38 @@ class Roller(Rewriter):
         sums = [reduce(lambda t, k: term(j, t, k), range(depth), zero) for j in range(columns)]
         positions = None if extent == columns else tuple(j * out.across for j in range(columns))
         return self.add("pack", tuple(sums), Packing(extent, positions))
+
+
+class _Flat(NamedTuple):
+    length: int
+    steps: Steps
+    body: Program
+    inputs: Sequence[int]
+
+
+def _flattened(steps: Steps, body: Program) -> _Flat | None:
+    """If each step does nothing but go over its rows, one loop over all the numbers will do."""
+    n, work = (
+        body.inputs,
+        [each for each in body.code[body.inputs :] if each[0] not in ("const", "result")],
+    )
+    if steps.states or not steps.limit or len(work) != 1 or not is_parallel(work[0]):
+        return None
+    _, (_, *inputs), (inner, own) = work[0]
+    shared, length = inputs[: len(inner.shares)], inner.limit or 0
+    results = [("result", k) for k in range(len(own.outputs))]
+    is_flat = (
+        [(body.code[i][0], getattr(body.code[i][2], "position", None)) for i in body.outputs]
+        == results
+        and inner.stacks == steps.stacks
+        and all(0 < k <= len(steps.shares) and steps.shares[k - 1] == length for k in shared)
+        and all(len(steps.shares) < k < n for k in inputs[len(shared) :])
+        and not any(0 in operands for _, operands, _ in own.code)  # its counter would differ
+        and 0 not in own.outputs
+    )
+    return (
+        _Flat(length, inner._replace(limit=steps.limit * length), own, inputs) if is_flat else None
+    )
 
 
 def can_roll(program: Program) -> bool:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from micrograd_bp.arrays.protocols import allow_traced_indices
 from micrograd_bp.compiler.ir.program import Check, Input, Table
 from micrograd_bp.compiler.tracing.bodies import Body, Source
 from micrograd_bp.compiler.tracing.outside import TracedValue
@@ -54,10 +55,12 @@ class Trace(Recorder):
         thread = threading.get_ident()
         try:
             scope.tracers[thread] = self
+            allow_traced_indices()
             return calls.run(self.call, work)
         finally:
             del scope.tracers[thread]
             self.regions[0].is_open = False
+            allow_traced_indices()
 
     def argument(
         self, input: Symbol, position: int | None = None, kind: type[Value] = TracedValue

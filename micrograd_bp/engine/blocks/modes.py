@@ -57,28 +57,29 @@ class Graph:
         for node in self.order:
             if tangents.keys().isdisjoint(node._operands):
                 continue
-            rule = node._rule
-            if self.blocks or isinstance(rule, Result):
+            if type(node._rule) is not Op and isinstance(node._rule, Block | Result):
                 given = [tangents.get(operand, {}) for operand in node._operands]
-                if isinstance(rule, Block):
-                    push = push_block or type(rule).push
-                    tangents[node] = push(rule, *self._inputs_and_hub(node), given)
-                elif isinstance(rule, Element):
-                    found = ((j, entry(tangent, rule.position)) for j, tangent in given[0].items())
-                    tangents[node] = {j: x for j, x in found if x is not None}
-                elif isinstance(rule, Result):
-                    tangents[node] = given[0][rule.position]
-            if node not in tangents:
-                sums = tangents[node] = {}
-                partials = rule.partials(*(_as_values(node) if self.as_graph else node._inputs))
-                for operand, partial in zip(node._operands, partials):
-                    if partial is not None and operand in tangents:
-                        for j, tangent in tangents[operand].items():
-                            share = tangent * partial
-                            sums[j] = sums[j] + share if j in sums else share
-            if not tangents[node]:
-                del tangents[node]
+                if found := self._push_block(node, given, push_block):
+                    tangents[node] = found
+                continue
+            sums = tangents[node] = {}
+            partials = node._rule.partials(*(_as_values(node) if self.as_graph else node._inputs))
+            for operand, partial in zip(node._operands, partials):
+                if partial is not None and operand in tangents:
+                    for j, tangent in tangents[operand].items():
+                        sums[j] = sums[j] + tangent * partial if j in sums else tangent * partial
         return [tangents.get(x, {}) if isinstance(x, Value) else {} for x in self.outputs]
+
+    def _push_block(self, node: Value, given: list[Any], push: Callable[..., Any] | None) -> Any:
+        rule = node._rule
+        if not any(given):
+            return None
+        if isinstance(rule, Element):
+            found = ((j, entry(tangent, rule.position)) for j, tangent in given[0].items())
+            return {j: tangent for j, tangent in found if tangent is not None}
+        if isinstance(rule, Block):
+            return (push or type(rule).push)(rule, *self._inputs_and_hub(node), given)
+        return given[0][rule.position]  # type: ignore[attr-defined]
 
     def _inputs_and_hub(self, node: Value) -> tuple[Sequence[Scalar], Scalar]:
         return (_as_values(node), node) if self.as_graph else (node._inputs, node._number)
