@@ -85,7 +85,10 @@ def predicting(s, rows):
     }
     for side in sides.values():
         np.testing.assert_allclose(side(), sides["ours"](), rtol=1e-9)
-    return report(f"{'-'.join(map(str, s.sizes))}, {rows:,} rows", race(sides, rounds=5, rest=0.15))
+    return report(
+        f"{'-'.join(map(str, s.sizes))}, {rows:,} row{'s' * (rows > 1)}",
+        race(sides, rounds=5, rest=0.15),
+    )
 
 
 def nielsen():

@@ -121,7 +121,10 @@ class LoopWriter:
             return self.step(place.on(lanes), i, (), own, totals)[1]
 
         zeros = [literal(-0.0, wide.width)] * len(self.totals)
-        is_long = sum(1 for _ in self.body.walk()) > _LONG_BODY or self.time > _LONG_STEP / 2
+        size = sum(1 for _ in self.body.walk())  # masks are slow on memory that the cache lacks
+        is_long = size > 3 * _LONG_BODY or bool(
+            self.steps.limit and (size > _LONG_BODY or self.time > _LONG_STEP / 2)
+        )
         totals = wide.sweep(first, last, write, zeros, is_long)
         for k, (buffer, adds) in targets.items():
             if adds and self.extents[k] <= PRIVATE_UP_TO:

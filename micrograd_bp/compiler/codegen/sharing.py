@@ -216,13 +216,9 @@ class PhaseWriter:
             and over != "depth"
         ):
             second = second._replace(is_padded=second.is_padded or right.down >= whole_vectors)
-        lengths = (left.down, 0) if over == "rows" else (left.across, right.down)  # of a row
-        ahead = [
-            BLOCK
-            * n
-            * (self.phase.is_blocked and x.end is not None and n <= SHORT_ROW and not chosen)
-            for x, n in zip((first, second), lengths)
-        ]
+        is_streamed = (
+            self.phase.is_blocked and over == "rows" and first.end is not None and not chosen
+        )
         factors = (
             Factor(
                 first,
@@ -233,7 +229,7 @@ class PhaseWriter:
                 left.skips,
                 chosen,
                 is_chosen_by_k=bool(chosen) and over == "depth",
-                ahead=ahead[0],
+                ahead=BLOCK * left.down * (is_streamed and left.down <= SHORT_ROW),
             ),
             Factor(
                 second,
@@ -242,7 +238,6 @@ class PhaseWriter:
                 spans["columns"],
                 sizes["columns"],
                 right.skips,
-                ahead=ahead[1],
                 is_ragged=sizes["columns"] != detail.columns != whole_vectors,
             ),
         )

@@ -120,8 +120,6 @@ def _write_tile(wide: Lanes, product: Product, i: Int, j: Int, height: int, colu
             entries = [wide.view(row, 0, NUMBER, (Whole(k), left.deep)) for row in rows]
         if left.ahead and left.deep == 1:
             _fetch(wide, wide.view(rows[0], left.ahead, NUMBER, (Whole(k), height)))
-        for lanes, column in spots if right.ahead else ():
-            _fetch(wide, lanes.view(right.at(lanes, column, Whole(k)), right.ahead, NUMBER))
         bs = [lanes.real(right.at(lanes, column, Whole(k)), True) for lanes, column in spots]
         factors = ((wide.real(a, is_varying=True), b) for a in entries for b in bs)
         return [compute(ll, "fma", [*pair, total], width) for pair, total in zip(factors, sums)]
