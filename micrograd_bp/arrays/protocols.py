@@ -68,7 +68,7 @@ def _refuse_hiding(array: ValueArray) -> NoReturn:
 
 def _read(self: ValueArray, key: Any) -> Any:
     if scope.tracer() and self.size and indexing.is_traced(key):
-        return indexing.read(lifted(self), key)
+        return indexing.read(lifted(self), key, self)
     return _plain_read(self, key)
 
 

@@ -130,10 +130,8 @@ def _traced(
     goes_on: Callable[[Any], Scalar] | None = None,
 ) -> tuple[Any, Any]:
     start, form = State(state, "state"), list[Nest]()
-    nest, flags = (
-        start.nest,
-        [tracer().unchanging(lambda: goes_on(state), roots)] if goes_on else [],
-    )
+    nest = start.nest
+    flags = [tracer().unchanging(lambda: goes_on(state), roots)] if goes_on else []
     shared = [(array, leaf) for array, leaf in zip(arrays, leaves(row)) if leaf.size]
     xs = [(flat(array), leaf.size if leaf.shape else NUMBER) for array, leaf in shared]
 

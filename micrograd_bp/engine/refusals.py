@@ -3,6 +3,7 @@
 import dis
 import sys
 import traceback
+from itertools import chain
 from typing import NoReturn
 
 from micrograd_bp.engine import frames, scope
@@ -27,9 +28,11 @@ def refuse(cause: str, place: str = "", is_compiling: bool = False) -> NoReturn:
 def users_line(error: BaseException | None = None) -> str:
     """The innermost line of the user's that is running, or that an error has come through."""
     lines = list(traceback.walk_tb(error and error.__traceback__))[::-1]  # type: ignore[arg-type]
-    lines += [(frame, frame.f_lineno) for frame in frames.stack()]
     home = getattr(scope.this_thread.call, "home", "")
-    frame, line = next((each for each in lines if frames.is_users(each[0], home)), lines[-1])
+    # Not in a list, where this frame would keep itself and its callers' variables alive.
+    for frame, line in chain(lines, ((frame, frame.f_lineno) for frame in frames.stack())):  # noqa: B007
+        if frames.is_users(frame, home):
+            break
     return f"{frame.f_code.co_filename}, line {line}"
 
 

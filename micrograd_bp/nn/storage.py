@@ -73,10 +73,8 @@ def load(path: str | os.PathLike[str]) -> MLP:
 
 
 def _build(architecture: Any, tensors: dict[str, Any]) -> MLP:
-    widths, activations = (
-        [architecture["inputs"], *architecture["sizes"]],
-        architecture["activations"],
-    )
+    widths = [architecture["inputs"], *architecture["sizes"]]
+    activations = architecture["activations"]
     layers, has_biases = range(len(widths) - 1), "0.bias" in tensors
     shapes: dict[str, Any] = {f"{2 * n}.weight": (widths[n + 1], widths[n]) for n in layers}
     shapes |= {f"{2 * n}.bias": (widths[n + 1],) for n in layers if has_biases}

@@ -80,10 +80,8 @@ class CompiledTrainer:
 
     def compile(self) -> tuple[_Sample, Snapshot]:
         job = self.job
-        once, roots = (
-            partial(traced, self.trace, job.model, True),
-            {"model": job.model, "loss": job.loss},
-        )
+        once = partial(traced, self.trace, job.model, True)
+        roots = {"model": job.model, "loss": job.loss}
         found, snapshot = trace_purely(once, roots, has_fallback=True)
         return _Sample(found, job.optimizer.params), snapshot
 

@@ -202,3 +202,27 @@ def test_a_few_rows_of_a_jacobian_by_a_very_large_array():
     x = np.arange(5000.0)
     rows = mg.jit(mg.jacobian(lambda x: [x[0] * x[1], x[-1] ** 2]))(x)
     assert rows.shape == (2, 5000) and rows[rows != 0].tolist() == [1, 9998]
+
+
+@pytest.mark.parametrize("width", [3, 60, 300])
+def test_a_row_at_a_traced_index_never_differs_from_numpys_view(width):
+    def stale(a, rows):
+        a = a * 1
+        tail = a[rows[0]][1:]
+        a[1:] += 1
+        return tail.sum()
+
+    def sound(a, rows):
+        a = a * 1
+        total, kept = a[rows[0]].sum(), a[rows[1]].copy()
+        taken, known = np.take(a, rows[0] if width > 3 else 1, axis=0), np.take(a, 2, axis=0)
+        a += 1
+        taken *= 2
+        return total + kept @ taken + known.sum() + a[rows[0], ..., 1:].sum()
+
+    a, rows = np.arange(4.0 * width).reshape(4, width), np.array([1, 2] * 100)
+    with pytest.raises(TypeError, match="written to while its part"):
+        mg.jit(stale)(a, rows)
+    close(mg.jit(sound)(a, rows), sound(a, rows))
+    with pytest.raises(IndexError, match="boolean index did not match"):
+        mg.jit(lambda a, rows: a[rows[0], np.array([True, False])])(a, rows)

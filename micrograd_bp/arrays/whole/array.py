@@ -159,23 +159,20 @@ class TracedArray(NDArrayOperatorsMixin, Whole):
     def viewed(self, make: Callable[[Any], Any]) -> Any:
         """What NumPy makes of such an array, if that is a view or several, and otherwise None."""
         model = np.empty(self.storage.size, np.int8)  # never touched
+        return self._adopted(make(self._over(model)), model)
 
-        def adopt(view: Any) -> Any:
-            if isinstance(view, list | tuple):
-                parts = list(map(adopt, view))
-                return None if any(part is None for part in parts) else type(view)(parts)
-            if not view.size:
-                return np.empty(view.shape, bool if self.is_boolean else float)
-            if not isinstance(view, np.ndarray) or not np.may_share_memory(view, model):
-                return None
-            offset = view.ctypes.data - model.ctypes.data
-            return (
-                TracedArray(self.storage, view.shape, view.strides, offset)
-                if view.ndim
-                else self.storage.number(offset)
-            )
-
-        return adopt(make(self._over(model)))
+    def _adopted(self, view: Any, model: Any) -> Any:
+        if isinstance(view, list | tuple):
+            parts = [self._adopted(part, model) for part in view]
+            return None if any(part is None for part in parts) else type(view)(parts)
+        if not view.size:
+            return np.empty(view.shape, bool if self.is_boolean else float)
+        if not isinstance(view, np.ndarray) or not np.may_share_memory(view, model):
+            return None
+        offset = view.ctypes.data - model.ctypes.data
+        if not view.ndim:
+            return self.storage.number(offset)
+        return TracedArray(self.storage, view.shape, view.strides, offset)
 
     def elements(self) -> Any:
         """A copy as a small array would be."""

@@ -1,6 +1,8 @@
 """Reading and writing parts of an array, by indices that may be traced."""
 
 import math
+import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,7 @@ from micrograd_bp.engine.refusals import refuse
 from micrograd_bp.engine.value import data_of
 
 _BASIC = (int, np.integer, slice, type(None), type(...))
+_STALE = "an array was written to while its part at a traced index was in use: write a[i].copy()"
 
 
 def is_traced(key: Any) -> bool:
@@ -35,7 +38,8 @@ def _is_basic(key: tuple[Any, ...]) -> bool:
     return all(isinstance(part, _BASIC) and type(part) is not bool for part in key)
 
 
-def read(x: TracedArray, key: Any) -> Any:
+def read(x: TracedArray, key: Any, source: Any = None) -> Any:
+    """`source` is the array of objects that x stands for, if there is one."""
     if type(key) is int and x.ndim == 1 and -len(x) <= key < len(x):
         return x.storage.number(x.offset + key % len(x) * x.steps[0])
     key = key if type(key) is tuple else (key,)
@@ -43,9 +47,35 @@ def read(x: TracedArray, key: Any) -> Any:
         return x.viewed(lambda model: model[key if any(k is ... for k in key) else (*key, ...)])
     if any(map(is_traced_mask, key)):
         refuse("a traced mask cannot select elements, as their number is not known: use np.where")
-    if not any(isinstance(k, Operand | TracedArray) or holds_operands(plain(k)) for k in key):
+    if not any(map(_is_unknown, key)):
         return gathered(x.storage, x.positions()[key])
-    return _read_at(x, key)
+    if any(map(_is_known_mask, key)):  # for NumPy's error
+        np.empty(x.shape, np.int8)[tuple(0 if _is_unknown(k) else k for k in key)]
+    part = _read_at(x, key)
+    if shape_of(part) and not any(map(shape_of, key)):
+        _stand_for_view(part, x.storage.watch()[0] if source is None else _watch(source))
+    return part
+
+
+def _is_unknown(part: Any) -> bool:
+    return isinstance(part, Operand | TracedArray) or holds_operands(plain(part))
+
+
+def _watch(array: Any) -> Callable[[], bool]:
+    before = list(plain(array).flat)
+    return lambda: all(map(operator.is_, before, plain(array).flat))
+
+
+def _stand_for_view(copy: Any, is_source_same: Callable[[], bool]) -> None:
+    """NumPy would give a view, so neither may be written to while the copy lives."""
+    if type(copy) is TracedArray:
+        copy = copy.storage
+        copy.is_locked = True
+    else:
+        copy.flags.writeable = False
+        while copy.base is not None:
+            copy = copy.base
+    tracer().require_for_life(copy, is_source_same, _STALE)
 
 
 def gathered(storage: Storage, positions: Any) -> Any:
@@ -72,10 +102,8 @@ def _read_at(x: TracedArray, key: tuple[Any, ...]) -> Any:
         n + skipped * any(k is ... for k in parts[:n]) for n in range(len(parts)) if is_index[n]
     ]
     indices = [k for n, k in enumerate(parts) if is_index[n]]
-    shape, others = (
-        np.broadcast_shapes(*map(shape_of, indices)),
-        [a for a in range(view.ndim) if a not in axes],
-    )
+    shape = np.broadcast_shapes(*map(shape_of, indices))
+    others = [a for a in range(view.ndim) if a not in axes]
     rest = tuple(view.shape[a] for a in others)
     if not math.prod(shape + rest) or not view.size:
         return np.empty(view.shape)[
@@ -97,10 +125,6 @@ def _read_at(x: TracedArray, key: tuple[Any, ...]) -> Any:
         )
 
     result = around(tabulate(part, indices, shape), shape + rest, x.is_boolean)
-    if not shape and type(result) is TracedArray:  # NumPy's would be a view
-        result.storage.is_locked = True
-    elif not shape and rest:
-        result.flags.writeable = False
     first = is_index.index(True)
     if shape and all(is_index[first : first + len(axes)]):
         return np.moveaxis(result, range(len(shape)), range(axes[0], axes[0] + len(shape)))

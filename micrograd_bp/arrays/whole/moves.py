@@ -65,4 +65,5 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", constant_values: Any
 
 def take(a: Any, indices: Any, axis: int | None = None) -> Any:
     x = lifted(np.ravel(a) if axis is None else a)
-    return indexing.read(x, (*[slice(None)] * ((axis or 0) % x.ndim), indices))
+    part = indexing.read(x, (*[slice(None)] * ((axis or 0) % x.ndim), indices))
+    return part.copy() if np.ndim(part) else part

@@ -175,11 +175,9 @@ class PhaseWriter:
     ) -> None:
         if self.code[member.index][0] == "product":
             return self.write_product(place, member, part, span, usual)
-        loop, results, (values, sums) = (
-            self._loop(member.index, part),
-            self.uses.results[member.index],
-            part,
-        )
+        loop = self._loop(member.index, part)
+        results = self.uses.results[member.index]
+        (values, sums) = part
         targets = {
             k: Target(sums.get(j) or values[j], j in sums)
             for k, j in results.items()
@@ -204,11 +202,9 @@ class PhaseWriter:
         }
         axis = {"rows": over, "lines": "rows"}.get(member.split, "columns")
         spans[axis], sizes[axis] = span, usual
-        first, second, chosen = (
-            part.values[a],
-            part.values[b],
-            part.values[more[1]] if more[1:] else None,
-        )
+        first = part.values[a]
+        second = part.values[b]
+        chosen = part.values[more[1]] if more[1:] else None
         whole_vectors = round_up(detail.columns, width)
         if (
             right.across == 1

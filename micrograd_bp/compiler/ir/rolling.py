@@ -113,10 +113,8 @@ class _Flat(NamedTuple):
 
 def _flattened(steps: Steps, body: Program) -> _Flat | None:
     """If each step does nothing but go over its rows, one loop over all the numbers will do."""
-    n, work = (
-        body.inputs,
-        [each for each in body.code[body.inputs :] if each[0] not in ("const", "result")],
-    )
+    n = body.inputs
+    work = [each for each in body.code[body.inputs :] if each[0] not in ("const", "result")]
     if steps.states or not steps.limit or len(work) != 1 or not is_parallel(work[0]):
         return None
     _, (_, *inputs), (inner, own) = work[0]

@@ -1,6 +1,7 @@
 """Running Python once, with symbols in `.data`."""
 
 import threading
+import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -49,6 +50,8 @@ class Trace(Recorder):
         self.has_nan = False
         self.substitutes: dict[Value, Callable[[], Value]] = {}  # for some Values from outside
         self.innermost = 0  # when the innermost body began
+        self.last_checks: list[Callable[[], None]] = []
+        self.faults: list[tuple[str, str]] = []  # what they found, and where
 
     def run(self, work: Callable[[], Result]) -> Result:
         """Trace what this thread does."""
@@ -73,6 +76,10 @@ class Trace(Recorder):
 
     def finish(self, outputs: Sequence[Scalar], keeps_graph: bool | None) -> tuple[Body, Layout]:
         """With None, the graph is kept if there are parameters for it to lead to."""
+        for check in self.last_checks:
+            check()
+        if self.faults:
+            refuse(*self.faults[0])
         for output in outputs:
             data_of(output)  # it may be one more parameter
         arrays, sources = self.parameters.finish()
@@ -145,6 +152,12 @@ class Trace(Recorder):
         line = users_line().replace("{", "{{").replace("}", "}}")
         message = f"index {{:.17g}} is out of bounds for axis {axis} with size {length} ({line})"
         return self.emit("index", [x], Check(IndexError, message, length))
+
+    def require_for_life(self, thing: object, holds: Callable[[], bool], message: str) -> None:
+        """Refuse the trace unless a fact still holds when the thing dies, or the trace ends."""
+        faults, fault = self.faults, (message, users_line())
+        check = weakref.finalize(thing, lambda: None if holds() else faults.append(fault))
+        self.last_checks.append(check)
 
     def supersede(self, hub: Symbol, results: dict[int, Symbol]) -> None:
         """Say that some results of a loop or a branch have been computed again."""
