@@ -205,6 +205,8 @@ def _call(name: str, function: Any, *args: Any, **options: Any) -> Any:
     for keyword in options:
         if not _takes(name, keyword):
             refuse(f"np.{name} cannot take {keyword}= on Values: get the same effect without it")
+    if name == "reshape":  # NumPy's would swallow the method's refusal
+        value_array.spelt_out(options.get("order"), args[0])
     # NumPy's code expects of a number what it expects of an array without axes.
     args = tuple(
         each(ValueArray.element, a).view(ValueArray) if isinstance(a, Operand) else a for a in args

@@ -29,6 +29,15 @@ class ValueArray(np.ndarray[Any, np.dtype[Any]]):
     def item(self, *index: Any) -> Any:
         return retyped(super().item(*index), is_numpy=False)
 
+    def ravel(self, order: Any = "C") -> Any:
+        return super().ravel(spelt_out(order, self))
+
+    def flatten(self, order: Any = "C") -> Any:
+        return super().flatten(spelt_out(order, self))
+
+    def reshape(self, *shape: Any, order: Any = "C", **options: Any) -> Any:
+        return super().reshape(*shape, order=spelt_out(order, self), **options)
+
     def conj(self) -> Any:
         return self
 
@@ -64,6 +73,13 @@ class MaskArray(ValueArray):
 
     def astype(self, dtype: Any, *options: Any, **more: Any) -> Any:
         return self.copy() if np.dtype(dtype) == bool else wrap(plain(self))
+
+
+def spelt_out(order: Any, array: Any) -> Any:
+    """Our results are row-major, where NumPy's are laid out like their operands."""
+    if order in ("K", "A", "k", "a") and np.ndim(array) > 1:
+        refuse(f"order={order!r} follows a layout in memory, which Values lack: write 'C' or 'F'")
+    return order
 
 
 def is_traced(x: object) -> bool:

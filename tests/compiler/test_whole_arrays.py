@@ -226,3 +226,26 @@ def test_a_row_at_a_traced_index_never_differs_from_numpys_view(width):
     close(mg.jit(sound)(a, rows), sound(a, rows))
     with pytest.raises(IndexError, match="boolean index did not match"):
         mg.jit(lambda a, rows: a[rows[0], np.array([True, False])])(a, rows)
+
+
+@pytest.mark.parametrize("transform", [mg.grad, mg.jit])
+@pytest.mark.parametrize("width", [3, 60])
+@pytest.mark.parametrize(
+    "flatten",
+    [
+        lambda a, order: a.ravel(order),
+        lambda a, order: a.flatten(order),
+        lambda a, order: a.reshape(-1, order=order),
+        lambda a, order: np.ravel(a, order),
+        lambda a, order: np.reshape(a, -1, order=order),
+    ],
+)
+def test_an_order_that_follows_memory_is_refused(flatten, width, transform):
+    def weighted(order):
+        return lambda a: flatten(a.T * 2, order) @ np.arange(a.size)
+
+    a = np.arange(2.0 * width).reshape(2, width)
+    with pytest.raises(TypeError, match="write 'C' or 'F'"):
+        transform(weighted("A"))(a)
+    expected = 2 * np.arange(a.size).reshape(a.shape) if transform is mg.grad else weighted("F")(a)
+    close(transform(weighted("F"))(a), expected)
