@@ -60,13 +60,10 @@ def tabulate(
 def _cursor(x: Any, shape: tuple[int, ...]) -> _Cursor:
     if type(x) is not TracedArray and (isinstance(x, Operand) or np.size(x) == 1):
         x = x if isinstance(x, Operand) else plain(x).ravel()[0]
-        x = (
-            x.retyped(False)
-            if isinstance(x, Traced)
-            else x
-            if isinstance(x, Operand)
-            else as_number(x)
-        )
+        if isinstance(x, Traced):
+            x = x.retyped(False)
+        elif not isinstance(x, Operand):
+            x = as_number(x)
         return _Cursor(x, 0, (0,) * len(shape))
     x = lifted(x)
     steps = tuple(step * (n > 1) for step, n in zip(x.steps, x.shape))

@@ -39,7 +39,7 @@ def reduced(name: str, x: Any, axis: Any = None, keepdims: bool = False, where: 
     )
 
 
-def _sum(x: TracedArray, axes: Sequence[int], _: object = None) -> Scalar:
+def _sum(x: TracedArray, axes: Sequence[int], _: object) -> Scalar:
     return tabulate(lambda number: number, [x], x.shape, axes)
 
 
