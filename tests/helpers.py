@@ -2,6 +2,7 @@ import inspect
 import json
 import operator
 import re
+import types
 import xml.etree.ElementTree as ET
 from pathlib import Path
 
@@ -53,6 +54,12 @@ def marked_line(function):
     return rf"{Path(function.__code__.co_filename).name}, line {number}\)"
 
 
+def as_it_is(f):
+    """The function, but as if its file had changed: it cannot be rewritten."""
+    code = f.__code__.replace(co_names=(*f.__code__.co_names, "unused"))
+    return types.FunctionType(code, f.__globals__, None, f.__defaults__, f.__closure__)
+
+
 def close(actual, expected, tolerance=1e-12):
     np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance)
 
@@ -74,6 +81,12 @@ _REFERENCES = {
     **dict.fromkeys(("minimum", "min"), min),
     "where": lambda condition, a, b: a if condition else b,
     "identity": lambda x: x,
+    "trunc": lambda x: mp.sign(x) * mp.floor(abs(x)),
+    "rint": mp.nint,
+    "floor_divide": lambda a, b: mp.floor(a / b),
+    "remainder": lambda a, b: a - b * mp.floor(a / b),
+    "fmod": lambda a, b: a - b * mp.sign(a / b) * mp.floor(abs(a / b)),
+    "copysign": lambda a, b: abs(a) * mp.sign(b),
 }
 
 

@@ -6,7 +6,7 @@ from helpers import arity, reference
 from micrograd_bp.engine import OPS
 
 _DOMAINS = dict.fromkeys(["sqrt", "cbrt", "log", "log2", "log10", "log1p", "acosh", "pow"], 2.5)
-_DOMAINS |= dict.fromkeys(["divide", "softmax"], 2.5) | dict.fromkeys(
+_DOMAINS |= dict.fromkeys(["divide", "softmax", "floor_divide", "remainder", "fmod"], 2.5) | dict.fromkeys(
     ["asin", "acos", "atanh", "tan"], 0
 )
 
@@ -27,6 +27,8 @@ def random_function(seed, n_inputs=3, length=8, n_outputs=1, exact=False, tame=T
             operands = [values[i] for i in operands]
             if tame and op.name in _DOMAINS:
                 operands = [v / (1 + v * v) + _DOMAINS[op.name] for v in operands]
+            if tame and op.name in ("floor_divide", "remainder", "fmod"):
+                operands[0] = operands[0] * 1.7  # x % x is on a jump
             if op.name == "where":
                 operands[0] = operands[0] > constant
             result = (reference(op) if exact else op)(*operands)

@@ -19,7 +19,7 @@ def plain(numbers: Any, name: str = "the array") -> NDArray[Any]:
     if isinstance(numbers, Operand):
         return np.fromiter([numbers], object, 1).reshape(())
     try:
-        return np.asarray(numbers)
+        return np.array(numbers) if isinstance(numbers, Whole) else np.asarray(numbers)
     except ValueError as error:
         raise ValueError(f"{name} is ragged: its rows differ in length") from error
 

@@ -27,7 +27,7 @@ from micrograd_bp.arrays.whole import functions as whole
 from micrograd_bp.arrays.whole import loops
 from micrograd_bp.arrays.whole.array import TracedArray
 from micrograd_bp.engine import frames, handlers, scope
-from micrograd_bp.engine.op import Operand
+from micrograd_bp.engine.op import Listed, Operand
 from micrograd_bp.engine.refusals import refuse
 from micrograd_bp.engine.value import Value
 
@@ -54,6 +54,8 @@ def array_ufunc(_: object, ufunc: np.ufunc, method: str, *inputs: Any, **options
     given = _given(inputs, options)
     if any(map(_outranks_values, given)):
         return NotImplemented
+    if any(isinstance(x, Listed) for x in given):
+        return getattr(ufunc, method)(*throughout(_unlisted, inputs), **options)
     if any(map(has_labels, given)):
         return labelled.apply_ufunc(ufunc, method, inputs, options)
     if scope.tracers and scope.tracer() and whole.are_wanted(given, ufunc.signature is None):
@@ -79,6 +81,8 @@ def array_function(_: object, function: Any, types: object, args: Any, options: 
     name, given = function.__name__, _given(args, options)
     if any(map(_outranks_values, given)):
         return NotImplemented
+    if any(isinstance(x, Listed) for x in given):
+        return function(*throughout(_unlisted, args), **throughout(_unlisted, options))
     if any(map(has_labels, given)):
         return labelled.apply_function(function, args, options)
     if function.__module__ not in _MODULES:
@@ -91,7 +95,9 @@ def array_function(_: object, function: Any, types: object, args: Any, options: 
         if result is not NotImplemented:
             return result
     if is_traced:
-        return array_function(_, function, types, *throughout(_opened, (args, options)))
+        has_out = "out" in _by_name(function, args, options)[1]
+        small = _elements if whole.only_reads(name) and not has_out else _opened
+        return array_function(_, function, types, *throughout(small, (args, options)))
     if name in functions.CREATING:
         return _create(function, args, options)
     if name in functions.FLAT or not (name in functions.OURS or name in functions.AS_THEY_ARE):
@@ -123,6 +129,10 @@ def _elements(x: Any) -> Any:
     return x.elements() if type(x) is TracedArray else x
 
 
+def _unlisted(x: Any) -> Any:
+    return x.unlisted() if isinstance(x, Listed) else x
+
+
 def _opened(x: Any) -> Any:
     return x.opened() if type(x) is TracedArray else x
 
@@ -142,7 +152,7 @@ def _given(args: Sequence[Any], options: dict[str, Any]) -> list[Any]:
     """The arrays and Values of a call, wherever they are in its lists."""
     found, todo = [], [*args, *options.values()]
     for x in todo:
-        if type(x) is ValueArray or isinstance(x, Operand) or has_labels(x):
+        if type(x) is ValueArray or isinstance(x, (Operand, Listed)) or has_labels(x):
             found.append(x)
         elif isinstance(x, (list, tuple)):
             todo += x

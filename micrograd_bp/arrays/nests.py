@@ -30,7 +30,7 @@ from micrograd_bp.arrays.value_array import (
     wrap_mask,
 )
 from micrograd_bp.arrays.whole.array import TracedArray
-from micrograd_bp.engine.op import Operand, Scalar, Traced, as_number, is_numpy
+from micrograd_bp.engine.op import Listed, Operand, Scalar, Traced, as_number, is_numpy
 from micrograd_bp.engine.refusals import refuse
 from micrograd_bp.engine.value import Value
 
@@ -197,6 +197,8 @@ class Flat:
 
     def _layout(self, x: Any, name: str) -> Nest:
         kind = type(x)  # the usual cases come first, by a short way
+        if isinstance(x, Listed):
+            return self._layout(x.unlisted(self.sequences), name)
         if kind is TracedArray:
             self.arrays.append(x)
             return Leaf(x.shape, np.bool_ if x.is_boolean else np.float64)

@@ -47,8 +47,7 @@ class Recording:
             columns = self.columns[i] = []
             args[i] = flat.nest.fill(partial(self.stand_in, iter(flat.arrays), least, columns))
         try:
-            result = calls.run(call, lambda: function(*args, **options))
-            found = Flat(result, "the function's result", (type(None), str), is_result=True)
+            result, found = calls.run(call, lambda: _flattened(function, args, options))
             if scalar_for:
                 _require_one_number(result, found.nest, scalar_for)
         except Exception as error:
@@ -96,6 +95,12 @@ class Recording:
         if self.builds_graph:
             numbers = [x if isinstance(x, Value) else constant(x) for x in numbers]
         return pieces.built(leaf, numbers)
+
+
+def _flattened(function: Any, args: Sequence[Any], options: Mapping[str, Any]) -> tuple[Any, Flat]:
+    """Inside the call, at whose end the user's containers get plain arrays again."""
+    result = calls.callee(function)(*args, **options)
+    return result, Flat(result, "the function's result", (type(None), str), is_result=True)
 
 
 def _appended(items: list[Any], more: list[Any]) -> slice:

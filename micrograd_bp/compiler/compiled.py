@@ -32,6 +32,7 @@ from micrograd_bp.compiler.tracing.surroundings import (
 from micrograd_bp.compiler.tracing.trace import Trace, Traced, traced
 from micrograd_bp.engine.blocks.block import NUMBER
 from micrograd_bp.engine.blocks.calls import Given
+from micrograd_bp.engine.calls import callee
 from micrograd_bp.engine.op import Scalar
 from micrograd_bp.engine.value import CONSTANT, INPUT
 
@@ -70,7 +71,7 @@ class Arguments:
     def call(self, function: Callable[..., Any], args: Sequence[Any], copied: Iterable[int]) -> Any:
         """Call on these in place of the given ones, some of which are copies."""
         count = len(args) - len(self.keywords)
-        work = partial(function, *args[:count], **dict(zip(self.keywords, args[count:])))
+        work = partial(callee(function), *args[:count], **dict(zip(self.keywords, args[count:])))
         copies = {self.names[i]: args[i] for i in copied if not np.isscalar(args[i])}
         try:
             return leaving_unchanged(work, copies) if copies else work()

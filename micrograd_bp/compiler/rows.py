@@ -146,7 +146,7 @@ class Vmap(Compiled):
 
     def stages(self, *args: Any, **options: Any) -> Stages:
         """As for `jit`. The first input is the number of rows."""
-        return Stages.of(self.mapped(*self.rows(args, options))[0].body.program)
+        return Stages.of(lambda: self.mapped(*self.rows(args, options))[0].body.program)
 
 
 def for_rows(row: Body, mapped: Sequence[bool], integers: Sequence[bool], as_graph: bool) -> Body:

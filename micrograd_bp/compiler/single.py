@@ -17,6 +17,7 @@ from micrograd_bp.compiler.ir.program import Program
 from micrograd_bp.compiler.runtime.kernels import Kernel, kernel_for
 from micrograd_bp.compiler.tracing.parameters import Layout
 from micrograd_bp.compiler.tracing.surroundings import Snapshot
+from micrograd_bp.control import journal
 from micrograd_bp.engine import scope
 
 _ARRAY, _FLOAT64, _INT64 = np.ndarray, np.dtype(np.float64), np.dtype(np.int64)
@@ -30,11 +31,13 @@ class Stages:
     trace: Program
     optimised: Program
     llvm: str
+    source: str  # which loops were kept, and the functions as they were rewritten
 
     @classmethod
-    def of(cls, program: Program) -> "Stages":
-        better = optimised(program)
-        return cls(program, better, generate(better).text)
+    def of(cls, trace: Callable[[], Program]) -> "Stages":
+        with journal.opened() as notes:
+            better = optimised(program := trace())
+        return cls(program, better, generate(better).text, str(notes))
 
 
 class Jit(Compiled):
@@ -106,7 +109,9 @@ class Jit(Compiled):
         arguments = Arguments(args, options, self.static_positions(args))
         if "O" in arguments.kinds:
             raise TypeError("stages needs plain numbers, not Values")
-        return Stages.of(self.trace(arguments, arguments.nests, is_row=False)[0].body.program)
+        return Stages.of(
+            lambda: self.trace(arguments, arguments.nests, is_row=False)[0].body.program
+        )
 
 
 def _is_ready(given: Any, wanted: Any) -> bool:

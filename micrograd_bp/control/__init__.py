@@ -2,5 +2,6 @@
 
 from micrograd_bp.control.branches import cond
 from micrograd_bp.control.loops import scan, while_loop
+from micrograd_bp.control.plain.hooks import callee
 
-__all__ = ["cond", "scan", "while_loop"]
+__all__ = ["callee", "cond", "scan", "while_loop"]

@@ -9,6 +9,7 @@ from micrograd_bp.arrays.nests import Nest
 from micrograd_bp.control.states import State, copied, truth, widest
 from micrograd_bp.engine.blocks.block import tracer
 from micrograd_bp.engine.blocks.branches import branch
+from micrograd_bp.engine.calls import callee
 from micrograd_bp.engine.op import Scalar, Traced
 
 _UNLIKE = "both sides of a cond must give the same form, but {} is {} if true and {} if false"
@@ -26,13 +27,13 @@ def cond(
         raise TypeError("cond takes a function for each side; to choose between numbers, use where")
     is_true = truth(condition, "the condition of cond")
     if not isinstance(is_true, Traced):
-        return copied((if_true if is_true else if_false)(*operands))
+        return copied(callee(if_true if is_true else if_false)(*operands))
     nests: list[Nest] = []
 
     def side(taken: bool) -> list[Scalar]:
         function = if_true if taken else if_false
         roots = {"the branch": function, "operands": operands}
-        result = tracer().unchanging(partial(function, *operands), roots)
+        result = tracer().unchanging(partial(callee(function), *operands), roots)
         state = State(copied(result, *nests), "the result of cond")
         nests.append(widest(nests[0], state.nest, "the result", _UNLIKE) if nests else state.nest)
         return state.operands(state.nest)

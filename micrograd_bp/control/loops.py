@@ -14,6 +14,7 @@ from micrograd_bp.control.states import State, copied, truth, widest
 from micrograd_bp.engine import Value, scope
 from micrograd_bp.engine.blocks.block import NUMBER, tracer
 from micrograd_bp.engine.blocks.loops import Outcome, loop
+from micrograd_bp.engine.calls import callee
 from micrograd_bp.engine.op import Scalar
 
 _CHANGED = "the state of a loop must keep its form, but {} changes from {} to {}"
@@ -42,10 +43,10 @@ def scan(
         raise ValueError(
             f"scan needs one length of 0 or more, from xs or length=; got {sorted(counts)}"
         )
-    (count,) = counts
+    (count,), run = counts, callee(step)
 
     def advance(state: Any, x: Any) -> tuple[Any, Flat]:
-        result = step(state, x)
+        result = run(state, x)
         if not (isinstance(result, tuple | list) and len(result) == 2):
             raise TypeError("the step of a scan must return (state, y); y may be None")
         return result[0], State(result[1], "y", is_result=True)
@@ -74,18 +75,18 @@ def while_loop(condition: Callable[[Any], Any], body: Callable[[Any], Any], stat
 
     def goes_on(state: Any) -> Scalar:
         given = state if _is_plain(state, nest) else copied(state)
-        return truth(condition(given), "the condition of while_loop")
+        return truth(ask(given), "the condition of while_loop")
 
     def advance(state: Any, _: object) -> tuple[Any, Flat]:
-        return body(state), State(None, "y")
+        return run(state), State(None, "y")
 
-    nest = State(state, "state").nest
+    nest, ask, run = State(state, "state").nest, callee(condition), callee(body)
     if scope.tracer():
         roots = {"the condition": condition, "the body": body}
         return _traced(advance, state, Static(None), [], None, roots, goes_on)[0]
     state = copied(state)
     while goes_on(state):
-        state = _following(body(state), nest)
+        state = _following(run(state), nest)
     return state
 
 

@@ -4,19 +4,20 @@ import re
 import sys
 import traceback
 from collections.abc import Callable
+from itertools import takewhile
 from types import FrameType
 from typing import Any
 
 import numpy as np
 
 from micrograd_bp.engine import bytecode, frames, scope
-from micrograd_bp.engine.op import Operand
+from micrograd_bp.engine.op import Listed, Operand
 from micrograd_bp.engine.refusals import UNSEEN_NAN, refuse, users_line
 from micrograd_bp.engine.scope import Call, Result
 
 # How Python, NumPy and SciPy say that they cannot work on Values
 _ABOUT_VALUES = re.compile(
-    r"\b(Traced|Stored)?Value\b'|type (Traced|Stored)?Value\b|'Symbol'|TracedArray|Labelled'"
+    r"\b(Traced|Stored)?Value\b'|type (Traced|Stored)?Value\b|Symbol'|Traced(Array|List)|Labelled'"
     r"|dtype\('O'\)|numpy\.object_"
     r"|ufunc .*not support|object arrays|as indices must|are valid indices"
 )
@@ -25,27 +26,33 @@ _AS_ON_FLOATS = re.compile(r"has no len|not iterable|not subscriptable|not calla
 
 def run(call: Call, work: Callable[[], Result]) -> Result:
     """Plain `try` and `finally`, since Ctrl-C can come between the halves of a `with`."""
-    seen: list[Exception] = []
     debugger = sys.gettrace()
     try:
         scope.this_thread.call = call
         try:
             if call.needs_watch:
-                sys.settrace(_watcher(call, seen, debugger))
+                sys.settrace(_watcher(call, debugger))
             result = work()
         except Exception as error:
-            _judge(call, seen, error)
+            judge(call, error)
             raise
         finally:
             if call.needs_watch:
                 sys.settrace(debugger)
-        _judge(call, seen, None)
+        judge(call, None)
         return result
     finally:
         scope.this_thread.call = call.outer
+        while call.endings and not call.outer:
+            call.endings.pop()()
 
 
-def _watcher(call: Call, seen: list[Exception], debugger: Any) -> Any:
+def callee(function: Any) -> Any:
+    """For the library's own calls of the user's code: inside a call, it runs rewritten."""
+    return Call.callee(function) if scope.this_thread.call else function
+
+
+def _watcher(call: Call, debugger: Any) -> Any:
     """A trace function that lists the errors which reach a `try` of the user's."""
 
     def on_call(frame: FrameType, event: str, _: object) -> Any:
@@ -62,8 +69,8 @@ def _watcher(call: Call, seen: list[Exception], debugger: Any) -> Any:
 
         def on_event(frame: FrameType, event: str, detail: Any) -> Any:
             nonlocal theirs
-            if event == "exception":
-                seen.append(detail[1])
+            if event == "exception" and isinstance(detail[1], Exception):
+                call.seen.append(detail[1])
             theirs = theirs and theirs(frame, event, detail)
             return on_event
 
@@ -72,13 +79,16 @@ def _watcher(call: Call, seen: list[Exception], debugger: Any) -> Any:
     return on_call
 
 
-def _judge(call: Call, seen: list[Exception], raised: Exception | None) -> None:
-    for refusal in call.refusals:  # NumPy tries conversions, and handles their failure itself
+def judge(call: Call, raised: Exception | None, since: tuple[int, int] = (0, 0)) -> None:
+    """Raise the refusal that is due, if one is. `since` skips earlier refusals and errors."""
+    for refusal in call.refusals[
+        since[0] :
+    ]:  # NumPy tries conversions, and handles their failure itself
         if refusal is raised:
             return
         if any(frames.is_users(frame, call.home) for frame in _frames(refusal)):
             raise refusal
-    for error in (*seen, raised):
+    for error in (*call.seen[since[1] :], raised):
         if error is not None and _is_due_to_values(error, call, is_swallowed=error is not raised):
             if error.__cause__ in call.refusals:
                 raise error.__cause__
@@ -91,19 +101,20 @@ def _judge(call: Call, seen: list[Exception], raised: Exception | None) -> None:
 
 
 def _is_due_to_values(error: Exception, call: Call, is_swallowed: bool) -> bool:
-    if isinstance(error, AttributeError) and isinstance(error.obj, Operand):
+    if isinstance(error, AttributeError) and isinstance(error.obj, Operand | Listed):
         plain = np.float64 if getattr(error.obj, "_is_numpy", False) else float
-        return hasattr(plain, str(error.name))
+        kinds = [list] if isinstance(error.obj, Listed) else [plain, int]
+        return any(hasattr(kind, str(error.name)) for kind in kinds)
     if not isinstance(error, TypeError | ValueError | IndexError):
         return "'NotImplementedType'" in str(error)  # from pandas, for `series += values`
     if error.__cause__ in call.refusals:
         return True
-    packages = [frames.package_running(frame) for frame in _frames(error)]
-    if packages[-1:] == [frames.OURS] and str(error).endswith(")"):  # in our words already
+    libraries = list(takewhile(lambda x: not frames.is_users(x, call.home), _frames(error)[::-1]))
+    packages = [frames.package_running(frame) for frame in libraries]
+    if packages[:1] == [frames.OURS] and str(error).endswith(")"):  # in our words already
         return False
     if _ABOUT_VALUES.search(str(error)):
         return not _AS_ON_FLOATS.search(str(error))
-    libraries = [frame for frame in _frames(error) if not frames.is_users(frame, call.home)]
     held = (x for frame in libraries for x in frame.f_locals.values())
     return is_swallowed and frames.OURS not in packages and any(map(_may_be_values, held))
 

@@ -4,7 +4,7 @@ import os
 import site
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache, partial
 from types import FrameType
 from typing import Any
@@ -67,6 +67,16 @@ def stack() -> Iterator[FrameType]:
     while frame:
         yield frame
         frame = frame.f_back
+
+
+def reported(message: Callable[[], Any]) -> Any:
+    """What the rewrite puts around a `print` or a `raise`, whose text no result depends on."""
+    return message()
+
+
+def keeps_text() -> bool:
+    """Whether the text that is being made may be for more than a message."""
+    return all(frame.f_code is not reported.__code__ for frame in stack())
 
 
 def warn_caller(message: str, category: type[Warning] = RuntimeWarning) -> None:

@@ -7,7 +7,7 @@ an `except` is waiting for the error.
 import gc
 import operator
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import islice
 from types import FunctionType, MethodType, ModuleType, SimpleNamespace
@@ -19,6 +19,7 @@ from micrograd_bp.engine import bytecode, frames, scope
 from micrograd_bp.engine.refusals import refuse
 
 _MAY_RAISE = {"divide": operator.truediv, "pow": operator.pow}  # on Python's floats
+_MAY_RAISE |= {"remainder": operator.mod, "floor_divide": operator.floordiv}
 _OPERATORS = (".handlers", ".op", ".value", ".trace", ".symbols")  # which pass an operator on
 _WRAPPERS = (partial, MethodType, staticmethod, classmethod, property)
 _DEPTH, _WIDTH = 3, 32
@@ -28,9 +29,7 @@ def honour(op_name: str, inputs: Sequence[Any], is_numpy: bool) -> None:
     """Raise what the operator would on plain numbers, if the function would catch that."""
     if is_numpy:
         return require_quiet_numpy()
-    if op_name not in _MAY_RAISE or (
-        op_name == "divide" and type(inputs[1]) is float and inputs[1]
-    ):
+    if op_name not in _MAY_RAISE or (op_name != "pow" and type(inputs[1]) is float and inputs[1]):
         return None
     modules = (frame.f_globals.get("__name__", "") for frame in frames.stack())
     if frames.package_of(next(m for m in modules if not m.endswith(_OPERATORS))) == frames.OURS:
@@ -39,13 +38,33 @@ def honour(op_name: str, inputs: Sequence[Any], is_numpy: bool) -> None:
         try:
             _MAY_RAISE[op_name](*inputs)
         except ArithmeticError as error:
-            if _is_awaited(type(error)):
+            if is_awaited(type(error)):
                 raise
-    elif _is_awaited(ZeroDivisionError, *[OverflowError] * (op_name == "pow")):
+    elif is_awaited(ZeroDivisionError, *[OverflowError] * (op_name == "pow")):
         refuse(
             "a `try` could catch an error of this / or **, but compiled code gives inf or NaN "
             "and raises nothing: test the operands with mg.where, or catch less"
         )
+
+
+def honour_math(function: Callable[..., float], inputs: Sequence[Any]) -> None:
+    """Likewise for one of `math`'s functions."""
+    if any(hasattr(x, "retyped") for x in inputs):
+        for error in (ValueError, OverflowError):
+            require_unawaited(error)
+        return
+    try:
+        function(*inputs)
+    except (ArithmeticError, ValueError) as error:
+        if is_awaited(type(error)):
+            raise
+
+
+def require_unawaited(error: Any) -> None:
+    """For an error that compiled code may raise: by then, the `except` is gone."""
+    call = scope.this_thread.call
+    if call and call.needs_watch and is_awaited(error):
+        refuse(f"a `try` could catch this {error.__name__}, but compiled code cannot: use `if`")
 
 
 def require_quiet_numpy() -> None:
@@ -54,14 +73,14 @@ def require_quiet_numpy() -> None:
         call
         and call.needs_watch
         and "raise" in np.geterr().values()
-        and _is_awaited(FloatingPointError)
+        and is_awaited(FloatingPointError)
     ):
         refuse(
             "a `try` waits for np.errstate to raise, but Values give inf or NaN: use np.isfinite"
         )
 
 
-def _is_awaited(*errors: type) -> bool:
+def is_awaited(*errors: type) -> bool:
     """Whether the user's code, inside the calls in progress, would catch one of these here."""
     call = scope.this_thread.call
     frame: Any = sys._getframe()

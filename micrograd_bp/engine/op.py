@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from micrograd_bp.engine import frames, handlers
 from micrograd_bp.engine.refusals import refuse_nan_in_comparison
+from micrograd_bp.engine.spans import Span
 
 # A float, a Value or a traced number: formulas are written once and run on all three.
 Scalar: TypeAlias = Any
@@ -41,6 +42,7 @@ class Traced(Operand):
     rank = 1
     is_condition: bool
     is_whole: bool  # it stands for an int
+    span: Span | None  # of that int
     _is_numpy: bool
 
     def retyped(
@@ -67,6 +69,14 @@ class Whole:
 
     @property
     def is_boolean(self) -> bool:
+        raise NotImplementedError
+
+
+class Listed:
+    """A list that a trace keeps in one piece."""
+
+    def unlisted(self, axes: tuple[type, ...] = (list, tuple, np.ndarray)) -> Any:
+        """An array, if it is numbers in containers of these types; otherwise a list."""
         raise NotImplementedError
 
 

@@ -79,6 +79,10 @@ def _hypot_slopes(x: Scalar, y: Scalar) -> tuple[Scalar, Scalar]:
     return x / radius, y / radius
 
 
+def _rounding(name: str, to_integer: Callable[[float], int]) -> Op:
+    return _define(name, lambda x: math.copysign(to_integer(x), x), lambda x: (0.0,))
+
+
 def _dot(*terms: float) -> float:
     n = len(terms) // 2
     total: float = sum(map(operator.mul, terms[:n], terms[n:]))
@@ -111,6 +115,7 @@ log2 = _define("log2", math.log2, lambda x: (divide(1 / math.log(2), x),))
 log10 = _define("log10", math.log10, lambda x: (divide(1 / math.log(10), x),))
 log1p = _define("log1p", math.log1p, lambda x: (divide(1.0, 1.0 + x),))
 erf = _define("erf", math.erf, lambda x: (2 / math.sqrt(math.pi) * exp(-x * x),))
+erfc = _define("erfc", math.erfc, lambda x: (-erf.partials(x)[0],))
 
 sin = _define("sin", math.sin, lambda x: (cos(x),))
 cos: Op = _define("cos", math.cos, lambda x: (-sin(x),))
@@ -138,6 +143,14 @@ softmax_share: Op = _define(
 )
 # The operands are xs, then ys, then a bias if their number is odd.
 dot = _define("dot", _dot, _dot_slopes)
+
+# These are flat between their jumps, and count as flat there too.
+floor, ceil = _rounding("floor", math.floor), _rounding("ceil", math.ceil)
+trunc, rint = _rounding("trunc", math.trunc), _rounding("rint", round)
+floor_divide = _define("floor_divide", operator.floordiv, lambda a, b: (0.0, 0.0), "//")
+remainder = _define("remainder", operator.mod, lambda a, b: (1.0, -floor_divide(a, b)), "%")
+fmod: Op = _define("fmod", math.fmod, lambda a, b: (1.0, -rint(divide(a - fmod(a, b), b))))
+copysign: Op = _define("copysign", math.copysign, lambda a, b: (sign(a) * copysign(1.0, b), 0.0))
 
 # At a kink the slope is the subgradient of least norm. A NaN operand gives a NaN result.
 sign = _define("sign", lambda x: 1.0 if x > 0.0 else -1.0 if x < 0.0 else x, lambda x: (0.0,))

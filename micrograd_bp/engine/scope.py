@@ -4,7 +4,8 @@ import gc
 import threading
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any, Protocol, TypeVar
+from typing import Any, ClassVar, Protocol, TypeVar
+from weakref import WeakSet
 
 from micrograd_bp.engine import frames
 
@@ -15,6 +16,11 @@ class Tracer(Protocol):
     """What the library asks of a trace in progress. See `compiler.tracing.trace`."""
 
     is_parallel: bool
+    can_unroll: bool
+    size: int
+    began: int
+    records: Any
+    last_checks: list[Callable[[], None]]
 
     def start(self, op: Any, operands: Any, inputs: Any, is_numpy: bool | None) -> Any: ...
     def dot(self, xs: Sequence[Any], ys: Sequence[Any], bias: Any) -> Any: ...
@@ -27,10 +33,14 @@ class Tracer(Protocol):
     def element(self, array: Any, position: int) -> Any: ...
     def table(self, numbers: Any) -> Any: ...
     def index(self, x: Any, length: int, axis: int) -> Any: ...
-    def require(self, condition: Any, error: type[Exception], message: str) -> None: ...
+    def require(self, condition: Any, error: Callable[[str], Exception], message: str) -> None: ...
     def require_for_life(self, thing: object, holds: Callable[[], bool], message: str) -> None: ...
+    def has_room(self, count: int) -> bool: ...
     def require_room(self, count: int) -> None: ...
     def supersede(self, hub: Any, results: dict[int, Any]) -> None: ...
+    def packed(self, numbers: list[Any]) -> Any: ...
+    def draft(self) -> Any: ...
+    def snapshot(self, roots: dict[str, object]) -> Any: ...
     def body(self, function: Any, kinds: Any, is_parallel: bool = False) -> Any: ...
     def unchanging(self, work: Callable[[], Result], roots: dict[str, object]) -> Result: ...
 
@@ -42,12 +52,21 @@ class Opaque:
 class Call:
     """One run of a user's function on Values. Those born before it began are outside it."""
 
+    callee: ClassVar[Callable[[Any], Any]]  # the form in which to call it; set by `control`
+
     def __init__(self, function: object, needs_watch: bool = False) -> None:
         self.began, self.outer = tick(), this_thread.call
         self.home = frames.home_of(function)
         self.arguments: list[Any] = []
         self.refusals: list[TypeError] = []
+        self.seen: list[Exception] = []  # errors that have passed through the user's code
+        self.endings: list[Callable[[], None]] = self.outer.endings if self.outer else []
         self.needs_watch = needs_watch  # whether it could go wrong on Values without an error
+
+    @cached_property
+    def holders(self) -> WeakSet[Any]:
+        """Objects of ours that hold the user's lists and arrays."""
+        return WeakSet()
 
     @cached_property
     def _argument_ids(self) -> set[int]:

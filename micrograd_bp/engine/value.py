@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
@@ -50,6 +51,10 @@ def _binary(op: Op, reflected: bool = False) -> Callable[[Value, Any], Value]:
 
 def _comparison(test: Callable[[Any, Any], Any]) -> Callable[[Value, object], Any]:
     return lambda self, other: compare(test, self.data, data_of(other), (self, other))
+
+
+def _flat(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda self, *digits: function(self.data, *digits)
 
 
 class Value(Operand):
@@ -143,6 +148,9 @@ class Value(Operand):
     __sub__, __rsub__ = _binary(ops.subtract), _binary(ops.subtract, reflected=True)
     __mul__, __rmul__ = _binary(ops.multiply), _binary(ops.multiply, reflected=True)
     __truediv__, __rtruediv__ = _binary(ops.divide), _binary(ops.divide, reflected=True)
+    __mod__, __rmod__ = _binary(ops.remainder), _binary(ops.remainder, reflected=True)
+    __floordiv__ = _binary(ops.floor_divide)
+    __rfloordiv__ = _binary(ops.floor_divide, reflected=True)
     _power, _fixed_power = _binary(ops.power), _binary(ops.fixed_power)
     __rpow__ = _binary(ops.power, reflected=True)
     __neg__, __pos__, __abs__ = _unary(ops.negative), _unary(ops.identity), _unary(ops.absolute)
@@ -160,8 +168,8 @@ class Value(Operand):
     __eq__, __ne__ = _comparison(operator.eq), _comparison(operator.ne)
     __hash__ = object.__hash__
 
-    def __bool__(self) -> bool:
-        return bool(self.data)
+    __bool__, __int__, __round__ = _flat(bool), _flat(int), _flat(round)
+    __floor__, __ceil__, __trunc__ = _flat(math.floor), _flat(math.ceil), _flat(math.trunc)
 
     def __float__(self) -> NoReturn:
         float(self.data)  # a traced number has its own, more fitting, refusal

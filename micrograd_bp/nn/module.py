@@ -49,7 +49,7 @@ class Module:
     def __call__(self, *args: Any, **options: Any) -> Any:
         if self._mg_columns[0] and args and getattr(args[0], "ndim", 0) == 1:
             args = by_name(args[0], input_names(self), "x"), *args[1:]
-        return self.forward(*args, **options)
+        return calls.callee(self.forward)(*args, **options)
 
     def parameters(self) -> list[Value]:
         """The leaves among the attributes, each once: in containers and objects too."""
@@ -92,7 +92,7 @@ class Module:
 
 
 def _outputs(model: Module, x: list[Scalar]) -> list[Scalar]:
-    return [data_of(output) for output in as_list(model(x))]
+    return [data_of(output) for output in as_list(calls.callee(model)(x))]
 
 
 def _predict_eagerly(model: Module, rows: Floats) -> Floats:

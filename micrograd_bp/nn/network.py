@@ -12,6 +12,7 @@ import numpy as np
 
 from micrograd_bp.arrays import as_floats
 from micrograd_bp.engine import dot, ops, softmax
+from micrograd_bp.engine.calls import callee
 from micrograd_bp.engine.op import Floats, Scalar
 from micrograd_bp.engine.value import Value, constant
 from micrograd_bp.nn.data import require_count, require_finite
@@ -101,14 +102,14 @@ class Neuron(Module):
 
     def activate(self, net: Value) -> Value:
         function: Any = self.activation
-        output = (ACTIVATIONS[function] if type(function) is str else function)(net)
+        output = (ACTIVATIONS[function] if type(function) is str else callee(function))(net)
         if not isinstance(output, Value):
             return constant(output)
         output.label = output.label or self._labels[1]
         return output
 
     def forward(self, x: Any) -> Value:
-        return self.activate(self.net(x))
+        return callee(self.activate)(callee(self.net)(x))
 
     def __repr__(self) -> str:
         return f"Neuron({self.n_inputs}, activation={self.activation!r})"

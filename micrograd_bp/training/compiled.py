@@ -15,6 +15,7 @@ from micrograd_bp.compiler.tracing.surroundings import (
     variants_of,
 )
 from micrograd_bp.compiler.tracing.trace import Trace, Traced, traced
+from micrograd_bp.engine.calls import callee
 from micrograd_bp.engine.functions import total
 from micrograd_bp.engine.op import Floats, Scalar, quietly
 from micrograd_bp.engine.refusals import refuse
@@ -91,10 +92,10 @@ class CompiledTrainer:
             "the model or the loss reads the optimizer's `{}`, which each step changes"
         )
         x, t = (row_of(trace, data.shape[1])[1] for data in (job.X, job.T))
-        outputs = as_list(job.model(x))
+        outputs = as_list(callee(job.model)(x))
         for neuron in self.traced_centring.neurons if self.traced_centring else ():
             trace.substitutes[neuron.b] = partial(self.raw_bias, neuron)  # type: ignore[index]
-        loss = +job.loss(outputs, t)
+        loss = +callee(job.loss)(outputs, t)
         trace.substitutes.clear()
         used = trace.parameters.values()
         if any(weight._operands for weight in used):

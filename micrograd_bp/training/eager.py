@@ -27,7 +27,12 @@ class EagerTrainer:
 
     def loss(self, x: Floats, t: Floats) -> Value:
         job, call = self.job, scope.Call(self.job.model, self.needs_watch)
-        result = calls.run(call, lambda: job.loss(as_list(job.model(x.tolist())), t.tolist()))
+
+        def work() -> Any:
+            outputs = as_list(calls.callee(job.model)(x.tolist()))
+            return calls.callee(job.loss)(outputs, t.tolist())
+
+        result = calls.run(call, work)
         loss = result if isinstance(result, Value) else Value(as_number(result))
         if self.unaudited:  # a branch can hide a parameter from some rows
             self.unaudited -= 1

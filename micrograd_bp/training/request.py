@@ -30,7 +30,7 @@ def output_kinds(model: nn.Module, x: Floats) -> list[object]:
     from micrograd_bp.compiler.tracing.surroundings import Snapshot, Undo, variants_of
 
     def forward() -> list[Value]:
-        return calls.run(scope.Call(model), lambda: as_list(model(x.tolist())))
+        return calls.run(scope.Call(model), lambda: as_list(calls.callee(model)(x.tolist())))
 
     def look() -> tuple[list[object], Snapshot]:
         before = Snapshot({"model": model})

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import micrograd_bp as mg
-from helpers import close
+from helpers import as_it_is, close
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore:.*matrix subclass")
 inf, nan = math.inf, math.nan
@@ -90,8 +90,8 @@ def test_booleans_go_in_and_come_out():
         (lambda k: np.where(k & 2, 1.0, 0.0), np.array([1])),
         (lambda k: np.where(k & 2, 1.0, 0.0), 1),
         (lambda k: np.where(~k, 1.0, 0.0), np.array([1])),
-        (lambda k: np.array([k > 0]) + np.array([k > 0]), 1.0),
-        (lambda k: np.diff(np.asarray(k > 0)), np.array([1.0, -1.0])),
+        (as_it_is(lambda k: np.array([k > 0]) + np.array([k > 0])), 1.0),
+        (as_it_is(lambda k: np.diff(np.asarray(k > 0))), np.array([1.0, -1.0])),
         (lambda k: DATA[k > 0], np.array([1.0, -1.0])),
         (lambda k: np.matmul(k, k, axes=[(1, 0), (0, 1), (0, 1)]), np.eye(2)),
         (lambda k: k.sum(dtype=np.float32), DATA),
@@ -132,12 +132,12 @@ def test_order_statistics_at_ties_and_nans():
     for f in (np.median, lambda x: np.linalg.norm(x, inf)):
         assert math.isnan(mg.value_and_grad(f)([1, nan, 3])[0])
         with pytest.raises(TypeError, match="cannot see a NaN"):
-            mg.grad(lambda x, f=f: f(np.asarray(x)))([1, nan, 3])
+            mg.grad(lambda x, f=f: f(np.asarray(x, object)))([1, nan, 3])
     for transform in (mg.grad, mg.jit):
         with pytest.raises(TypeError, match=r"cannot see a NaN.*test_meaning.py"):
-            transform(lambda x: np.nan_to_num(np.asarray(x)).sum())([1, nan])
+            transform(lambda x: np.nan_to_num(np.asarray(x, object)).sum())([1, nan])
     with pytest.raises(TypeError, match="cannot see a NaN"):
-        mg.grad(lambda x: np.maximum(np.asarray(x), 0).sum())([1, nan])
+        mg.grad(lambda x: np.maximum(np.asarray(x, object), 0).sum())([1, nan])
     assert mg.grad(lambda x: np.maximum(x[0], 0) if not x[1] > 0 else 0)([1, nan])[0] == 1
 
 

@@ -3,7 +3,7 @@ import pytest
 import scipy.special
 
 import micrograd_bp as mg
-from helpers import close
+from helpers import as_it_is, close
 
 A = np.arange(6.0).reshape(2, 3) - 2.5
 X = np.array([0.3, 0.8, 0.55])
@@ -77,10 +77,10 @@ def add_in_place(x):
 @pytest.mark.parametrize(
     ("f", "message"),
     [
-        (np.floor, "np.floor has no derivative"),
+        (np.spacing, "np.spacing has no derivative"),
         (lambda x: x.astype(float), "cut it off"),
-        (lambda x: np.asarray(x, dtype=float), "cut it off"),
-        (add_in_place, "a = a \\+ b"),
+        (as_it_is(lambda x: np.asarray(x, dtype=float)), "cut it off"),
+        (as_it_is(add_in_place), "a = a \\+ b"),
         (lambda x: A.T @ x, r"shapes \(3, 2\) and \(3,\)"),
         (lambda x: np.linalg.solve(np.eye(3), x), "np.solve is not known to be right"),
     ],

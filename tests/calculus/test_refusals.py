@@ -15,7 +15,7 @@ import scipy.linalg
 import scipy.stats
 
 import micrograd_bp as mg
-from helpers import marked_line
+from helpers import as_it_is, marked_line
 
 eager_and_compiled = pytest.mark.parametrize("transform", [lambda f: f, mg.jit])
 
@@ -28,7 +28,8 @@ def test_a_branch_inside_try():
             return 1e10
 
     assert mg.value_and_grad(objective)(3.0) == (9, 6)
-    for compiled in (mg.jit(objective), mg.jit(mg.value_and_grad(objective))):
+    assert mg.jit(mg.value_and_grad(objective))(3.0) == (9, 6)
+    for compiled in (mg.jit(as_it_is(objective)), mg.jit(mg.value_and_grad(as_it_is(objective)))):
         with pytest.raises(mg.TraceError, match=f"branches.*{marked_line(objective)}"):
             compiled(3.0)
 
@@ -43,17 +44,16 @@ def store(x):
 @pytest.mark.parametrize(
     "inner",
     [
-        lambda x: math.exp(x[0]),
+        as_it_is(lambda x: math.exp(x[0])),
+        lambda x: math.lgamma(x[0]),
         lambda x: np.linalg.det(np.outer(x, x)),
         lambda x: np.linalg.det(np.array([[x[0], 1], [1, x[1]]])),
-        lambda x: np.exp(np.array([x[0], 1.0])).sum(),
+        as_it_is(lambda x: np.exp(np.array([x[0], 1.0])).sum()),
         lambda x: scipy.linalg.cholesky(np.diag(x)).sum(),
         lambda x: scipy.stats.norm.logpdf(x).sum(),
-        lambda x: x[0] % 2,
-        lambda x: round(x[0]),
         lambda x: x[0].is_integer(),
         lambda x: np.interp(x[0], [0, 9], [0, 1]),
-        store,
+        as_it_is(store),
     ],
 )
 def test_what_fails_only_on_values_is_refused_even_if_caught(inner, transform):
@@ -182,10 +182,10 @@ def test_a_result_kept_from_an_earlier_derivative_is_refused():
 def test_an_except_is_found_among_many_functions():
     def caught(x):
         try:
-            return x % 2
-        except TypeError:
+            return x.as_integer_ratio()[0]
+        except AttributeError:
             return 1e10
 
     functions = [abs] * 100 + [caught]
-    with pytest.raises(TypeError, match="unsupported operand"):
+    with pytest.raises(TypeError, match="as_integer_ratio"):
         mg.grad(lambda x: functions[-1](x))(1.0)

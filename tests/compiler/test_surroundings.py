@@ -340,7 +340,7 @@ def test_another_threads_writes_are_neither_blamed_nor_undone():
     try:
         assert mg.jit(lambda x: time.sleep(0.05) or settings["k"] * x)(3.0) == 6
         with pytest.raises(mg.TraceError, match="branches"):
-            mg.jit(lambda x: time.sleep(0.05) or max(settings["k"], x))(3.0)
+            mg.jit(lambda x: time.sleep(0.05) or sorted([settings["k"], x]))(3.0)
     finally:
         stop.set()
         thread.join()
@@ -365,7 +365,7 @@ def test_unread_neighbours_do_no_harm(tmp_path):
 
 def test_a_lookup_by_a_traced_number_is_refused():
     def f(day, x):
-        return 2 * x if day in {5, 6} else x  # here
+        return 2 * x if day in {5: 1, 6: 1} else x  # here
 
     for g in (f, mg.grad(f, 1), mg.grad(f), lambda day, x: {5: 2}.get(day + 0, 1) * x):
         with pytest.raises(mg.TraceError, match="set or a dict"):
@@ -424,7 +424,7 @@ def test_a_single_write_of_another_thread_is_not_undone(door):
         def forward(self, x):
             self.calls += 1
             has_started.release(), is_written.acquire()
-            return self.w * max(x[0], 0 * len(log))
+            return self.w * sorted([x[0], 0 * len(log)])[0]
 
     stop, thread, model = threading.Event(), threading.Thread(target=write), Branching()
     thread.start()

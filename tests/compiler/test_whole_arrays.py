@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import micrograd_bp as mg
-from helpers import close
+from helpers import as_it_is, close
 from micrograd_bp.compiler.codegen import phases
 from micrograd_bp.compiler.runtime import native
 
@@ -221,8 +221,12 @@ def test_a_row_at_a_traced_index_never_differs_from_numpys_view(width):
         return total + kept @ taken + known.sum() + a[rows[0], ..., 1:].sum()
 
     a, rows = np.arange(4.0 * width).reshape(4, width), np.array([1, 2] * 100)
-    with pytest.raises(TypeError, match="written to while its part"):
-        mg.jit(stale)(a, rows)
+    for f in (stale, as_it_is(stale)):
+        if width > 3:
+            close(mg.jit(f)(a, rows), stale(a, rows))
+            continue
+        with pytest.raises(TypeError, match="written to"):
+            mg.jit(f)(a, rows)
     close(mg.jit(sound)(a, rows), sound(a, rows))
     with pytest.raises(IndexError, match="boolean index did not match"):
         mg.jit(lambda a, rows: a[rows[0], np.array([True, False])])(a, rows)

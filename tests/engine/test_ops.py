@@ -26,6 +26,8 @@ def test_every_op_against_mpmath(op, numbers):
             numbers = [abs(x) for x in numbers]
         point = [mp.mpf(x) for x in numbers]
         assume(isinstance(exact(*point), mp.mpf | int))
+        nearby = [exact(point[0] + h, *point[1:]) for h in (-1e-9, 1e-9)]
+        assume(abs(nearby[0] - nearby[1]) < 0.005 * max(1, abs(nearby[0]) / 100))  # not at a jump
         leaves = [Value(x) for x in numbers]
         result = op(*leaves)
         result.backward()

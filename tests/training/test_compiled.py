@@ -180,7 +180,7 @@ class Clipped(optim.SGD):
 
 def test_what_cannot_be_traced_trains_eagerly_and_says_why(agree):
     _, X, T = random_problem(0, [3, 2])
-    assert "branches" in agree(Branching(), X, T, falls_back=True)
+    agree(Branching(), X, T)
     assert "random" in agree(Dropout(), X, T, falls_back=True)
     assert agree(Remembering(), X, T, falls_back=True)
     assert "own step" in agree(Skip(), X, T, lambda params: Clipped(params, 1), falls_back=True)

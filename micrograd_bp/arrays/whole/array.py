@@ -17,12 +17,14 @@ from numpy.lib.stride_tricks import as_strided
 from micrograd_bp.arrays.conversion import as_floats, holds_operands, plain
 from micrograd_bp.arrays.value_array import MaskArray, ValueArray, adopted, is_traced_mask
 from micrograd_bp.engine import Value, frames, scope
-from micrograd_bp.engine.blocks.block import extent_of, tracer
-from micrograd_bp.engine.blocks.linear import element, pack
-from micrograd_bp.engine.op import Scalar, Whole, as_numpy
+from micrograd_bp.engine.blocks.block import NUMBER, extent_of, tracer
+from micrograd_bp.engine.blocks.linear import Read, element
+from micrograd_bp.engine.blocks.loops import loop
+from micrograd_bp.engine.op import Scalar, Traced, Whole, as_numpy
 from micrograd_bp.engine.value import CONSTANT, data_of
 
 LARGE = 100  # elements
+STALE = "an array was written to while its part was in use: write a[i].copy()"
 
 
 def is_large(size: int) -> bool:
@@ -30,7 +32,8 @@ def is_large(size: int) -> bool:
 
 
 class Storage:
-    def __init__(self, node: Scalar, is_boolean: bool) -> None:
+    def __init__(self, node: Scalar, is_boolean: bool, is_whole: bool = False) -> None:
+        self.is_whole = is_whole  # it stands for integers
         self.node, self.size, self.is_boolean = node, extent_of(node), is_boolean
         self.elements: dict[int, Scalar] = {}  # as the node has them
         self.objects: Any = None  # all of them, which may have been written to since
@@ -41,20 +44,24 @@ class Storage:
             return self.objects[position]
         if position not in self.elements:
             node = self.node
+            if not isinstance(node, Value | Traced):  # it is lost, and so is each element
+                return node
             x = element(data_of(node) if self.is_boolean else node, position)
             if isinstance(x, Value):  # as if it had been made with the array
                 x._born = node._born
                 if node._rule is CONSTANT:
                     x._rule, x._operands, x._inputs = CONSTANT, (), ()
-            self.elements[position] = (
-                x.retyped(True, True).listed() if self.is_boolean else adopted(x)
-            )
+            self.elements[position] = self.typed(x)
         return self.elements[position]
 
-    def number(self, position: int) -> Scalar:
-        """An element as the user gets it."""
-        x = self.element(position)
-        return as_numpy(x) if self.is_boolean else x
+    def alike(self, node: Scalar) -> "Storage":
+        return Storage(node, self.is_boolean, self.is_whole)
+
+    def typed(self, x: Scalar) -> Scalar:
+        """An element that has just been read."""
+        if self.is_boolean:
+            return data_of(x).retyped(True, True).listed()
+        return data_of(x).retyped(True, is_whole=True) if self.is_whole else adopted(x)
 
     def opened(self) -> Any:
         if self.objects is None:
@@ -70,14 +77,22 @@ class Storage:
         return None if is_same else now
 
     def whole(self) -> Scalar:
-        return self.node if (elements := self.written()) is None else pack(elements)
+        return self.node if (elements := self.written()) is None else tracer().packed(elements)
+
+    def settle(self) -> None:
+        """Let the node have what was written to the elements."""
+        if (elements := self.written()) is not None:
+            self.node, self.elements = self.whole(), dict(enumerate(elements))
 
     def replace(self, node: Scalar) -> None:
-        self.node, self.elements = node, {}
+        self.node, self.elements, objects, self.objects = node, {}, self.objects, None
+        if objects is not None:
+            objects[:] = list(map(self.element, range(self.size)))
+            self.objects = objects
 
     def watch(self) -> tuple[Callable[[], bool], Callable[[], None]]:
         """Whether it is still as it is now, and a way to make it so again."""
-        node, elements, written = self.node, self.elements, self.written()
+        node, elements, written = self.node, dict(self.elements), self.written()
 
         def is_same() -> bool:
             now = self.written()
@@ -97,16 +112,24 @@ class Storage:
 
 
 class TracedArray(NDArrayOperatorsMixin, Whole):
-    """`protocols` adds indexing, NumPy's hooks and its methods."""
+    """`protocols` adds indexing, NumPy's hooks and its methods.
 
-    __slots__ = ("offset", "shape", "steps", "storage")
+    A part at traced indices has them in `shifts`, each with its step.
+    """
+
+    __slots__ = ("offset", "shape", "shifts", "steps", "storage")
     __array_ufunc__: Any
     dtype = np.dtype(object)  # as for a small one
 
     def __init__(
-        self, storage: Storage, shape: tuple[int, ...], steps: Any = None, offset: int = 0
+        self,
+        storage: Storage,
+        shape: tuple[int, ...],
+        steps: Any = None,
+        offset: int = 0,
+        shifts: tuple[tuple[Scalar, int], ...] = (),
     ) -> None:
-        self.storage, self.shape, self.offset = storage, shape, offset
+        self.storage, self.shape, self.offset, self.shifts = storage, shape, offset, shifts
         self.steps: tuple[int, ...] = _row_major(shape) if steps is None else steps
 
     @classmethod
@@ -144,8 +167,35 @@ class TracedArray(NDArrayOperatorsMixin, Whole):
 
     def __iter__(self) -> Iterator[Any]:
         if self.ndim == 1:
-            return map(self.storage.number, self.positions().tolist())
+            return map(self.number, self.positions().tolist())
         return (self[i] for i in range(len(self)))  # type: ignore[index]
+
+    def number(self, position: int) -> Scalar:
+        """An element as the user gets it."""
+        x = (
+            self.storage.typed(self.run(position))
+            if self.shifts
+            else self.storage.element(position)
+        )
+        return as_numpy(x) if self.is_boolean else x
+
+    def run(self, position: int, extent: int = NUMBER) -> Scalar:
+        read = Read(position, [step for _, step in self.shifts], extent)
+        return read(self.storage.whole(), *(index for index, _ in self.shifts))[0]
+
+    def row(self, i: Scalar) -> "TracedArray":
+        """At the counter of a loop over the first axis."""
+        shifts = *self.shifts, (i, self.steps[0])
+        return TracedArray(self.storage, self.shape[1:], self.steps[1:], self.offset, shifts)
+
+    def fixed(self) -> "TracedArray":
+        """Its numbers as they are now, at known positions."""
+        return TracedArray(self.storage.alike(self._copy()), self.shape) if self.shifts else self
+
+    def _copy(self) -> Scalar:
+        if self.is_dense:
+            return self.run(self.offset, self.size if self.shape else NUMBER)
+        return loop(lambda i, *_: ((), [self.row(i)._copy()], ()), len(self))[1][0]
 
     def _over(self, flat: Any) -> Any:
         strides = [step * flat.itemsize for step in self.steps]
@@ -171,23 +221,25 @@ class TracedArray(NDArrayOperatorsMixin, Whole):
             return None
         offset = view.ctypes.data - model.ctypes.data
         if not view.ndim:
-            return self.storage.number(offset)
-        return TracedArray(self.storage, view.shape, view.strides, offset)
+            return self.number(offset)
+        return TracedArray(self.storage, view.shape, view.strides, offset, self.shifts)
 
     def elements(self) -> Any:
         """A copy as a small array would be."""
         tracer().require_room(self.size)
-        items = map(self.storage.element, self.positions().ravel().tolist())
+        fixed = self.fixed()
+        items = map(fixed.storage.element, fixed.positions().ravel().tolist())
         array = np.fromiter(items, object, self.size).reshape(self.shape)
         return array.view(MaskArray if self.is_boolean else ValueArray)
 
     def opened(self) -> Any:
         """A view as a small array would be."""
         storage = self.storage
-        if storage.objects is None and storage.size > max(10_000, 10 * self.size):
-            storage.is_locked, copy = True, self.elements()  # or the two could come to differ
+        if self.shifts or (storage.objects is None and storage.size > max(10_000, 10 * self.size)):
+            copy = np.array(self).copy()
             copy.flags.writeable = False
-            return copy
+            tracer().require_for_life(copy, storage.watch()[0], STALE)
+            return copy.view(MaskArray if self.is_boolean else ValueArray)
         return self._over(storage.opened()).view(MaskArray if self.is_boolean else ValueArray)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
@@ -203,7 +255,7 @@ class TracedArray(NDArrayOperatorsMixin, Whole):
         return bool(self.elements() if self.size == 1 else np.empty(2))
 
     def __float__(self) -> float:
-        return float(self.storage.element(self.offset))
+        return float(self.number(self.offset))
 
     def __contains__(self, x: object) -> bool:
         return bool(np.any(self == x))
@@ -235,13 +287,14 @@ def around(node: Scalar, shape: tuple[int, ...], is_boolean: bool = False) -> An
 
 
 def lifted(x: Any) -> Any:
-    """Any array that is not empty."""
+    """Any array that is not empty, with its numbers at known positions."""
     if type(x) is TracedArray:
-        return x
+        return x.fixed()
     array = plain(x)
+    is_index = array.dtype.kind in "iu" and abs(array).max() <= 2**53
     if holds_operands(array):
-        node = pack(array.ravel().tolist())
+        node = tracer().packed(array.ravel().tolist())
     else:
-        is_index = array.dtype.kind in "iu" and abs(array).max() <= 2**53
         node = tracer().table((array.astype(np.int64) if is_index else as_floats(array)).ravel())
-    return TracedArray(Storage(node, array.dtype == bool or is_traced_mask(x)), array.shape)
+    is_boolean = array.dtype == bool or is_traced_mask(x)
+    return TracedArray(Storage(node, is_boolean, is_index), array.shape)

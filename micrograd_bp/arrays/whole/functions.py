@@ -49,7 +49,8 @@ def are_wanted(operands: Sequence[Any], is_broadcast: bool = False) -> bool:
 def _model(x: Any) -> Any:
     """Something tiny of the same type, to ask NumPy what type a result has."""
     if type(x) is TracedArray or isinstance(x, Operand) or plain(x).dtype == object:
-        return np.ones(1, bool if is_boolean(x) else float)
+        is_whole = type(x) is TracedArray and x.storage.is_whole
+        return np.ones(1, bool if is_boolean(x) else int if is_whole else float)
     return np.ones(1, plain(x).dtype) if np.ndim(x) else x
 
 
@@ -87,7 +88,12 @@ def _map(ufunc: Any, inputs: Sequence[Any]) -> Any:
         dtype = ufunc(*map(_model, inputs)).dtype
     if dtype.kind == "b":
         return elementwise(lambda *xs: data_of(scalar(*xs)) != 0.0, inputs, gives_booleans=True)
-    return elementwise(scalar, inputs) if dtype in (np.float64, np.int64) else NotImplemented
+    if dtype not in (np.float64, np.int64):
+        return NotImplemented
+    result = elementwise(scalar, inputs)
+    if type(result) is TracedArray:
+        result.storage.is_whole = dtype == np.int64
+    return result
 
 
 def _sliced(x: Any, axis: int, part: slice) -> Any:
@@ -158,6 +164,11 @@ _OURS: dict[str, Callable[..., Any]] = {
 def is_about_layout(name: str) -> bool:
     """These give a view or no array at all, so they are for small views too."""
     return name in moves.VIEWS or name in ("shape", "ndim", "size")
+
+
+def only_reads(name: str) -> bool:
+    """Whether it is known to make a new array, so that a copy will do for an argument."""
+    return (name in _OURS or name in moves.JOINS) and name not in ("einsum", "nan_to_num")
 
 
 def apply_function(

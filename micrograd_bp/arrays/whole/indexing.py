@@ -2,24 +2,25 @@
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from micrograd_bp.arrays.conversion import holds_operands, plain
-from micrograd_bp.arrays.value_array import is_traced_mask
-from micrograd_bp.arrays.whole.array import Storage, TracedArray, around, is_large, lifted
-from micrograd_bp.arrays.whole.loops import flat, joined, run, shape_of, span, tabulate
+from micrograd_bp.arrays.value_array import ValueArray, is_traced_mask
+from micrograd_bp.arrays.whole.array import STALE, Storage, TracedArray, around, is_large
+from micrograd_bp.arrays.whole.loops import as_array, flat, run, shape_of, span, tabulate
 from micrograd_bp.engine import ops
-from micrograd_bp.engine.blocks.block import tracer
-from micrograd_bp.engine.blocks.linear import Read
-from micrograd_bp.engine.op import Operand, Scalar, Traced
+from micrograd_bp.engine.blocks.block import NUMBER, tracer
+from micrograd_bp.engine.blocks.linear import Read, Write
+from micrograd_bp.engine.blocks.loops import Outcome, loop
+from micrograd_bp.engine.op import Listed, Operand, Scalar, Traced
 from micrograd_bp.engine.refusals import refuse
-from micrograd_bp.engine.value import data_of
+from micrograd_bp.engine.spans import gap, span_of
+from micrograd_bp.engine.value import Value, constant, data_of
 
 _BASIC = (int, np.integer, slice, type(None), type(...))
-_STALE = "an array was written to while its part at a traced index was in use: write a[i].copy()"
 
 
 def is_traced(key: Any) -> bool:
@@ -27,55 +28,95 @@ def is_traced(key: Any) -> bool:
     if type(key) is tuple:
         return any(map(is_traced, key))
     if isinstance(key, _BASIC) or is_traced_mask(key):
-        return False
+        return _is_traced_slice(key)
     if type(key) is TracedArray or isinstance(data_of(key), Traced):
         return True
     array = plain(key)
     return holds_operands(array) or (array.dtype.kind in "iu" and is_large(array.size))
 
 
-def _is_basic(key: tuple[Any, ...]) -> bool:
-    return all(isinstance(part, _BASIC) and type(part) is not bool for part in key)
+def _is_single(part: Any) -> bool:
+    """Whether it picks one position or a slice, and so gives a view."""
+    if isinstance(part, Operand):
+        return not is_traced_mask(part)
+    return isinstance(part, _BASIC) and type(part) is not bool
 
 
 def read(x: TracedArray, key: Any, source: Any = None) -> Any:
     """`source` is the array of objects that x stands for, if there is one."""
     if type(key) is int and x.ndim == 1 and -len(x) <= key < len(x):
-        return x.storage.number(x.offset + key % len(x) * x.steps[0])
+        return x.number(x.offset + key % len(x) * x.steps[0])
     key = key if type(key) is tuple else (key,)
-    if _is_basic(key):
-        return x.viewed(lambda model: model[key if any(k is ... for k in key) else (*key, ...)])
+    if all(map(_is_single, key)):
+        part = _part(x, key)
+        if not part.shape:
+            return part.number(part.offset)
+        return part if source is None or not part.size else _stand_for_view(part, source)
     if any(map(is_traced_mask, key)):
         refuse("a traced mask cannot select elements, as their number is not known: use np.where")
+    x = x.fixed()
     if not any(map(_is_unknown, key)):
         return gathered(x.storage, x.positions()[key])
     if any(map(_is_known_mask, key)):  # for NumPy's error
         np.empty(x.shape, np.int8)[tuple(0 if _is_unknown(k) else k for k in key)]
-    part = _read_at(x, key)
-    if shape_of(part) and not any(map(shape_of, key)):
-        _stand_for_view(part, x.storage.watch()[0] if source is None else _watch(source))
-    return part
+    return _read_at(x, key)
+
+
+def _part(x: TracedArray, key: tuple[Any, ...]) -> Any:
+    """A view, even of one element."""
+    key = key if any(k is ... for k in key) else (*key, ...)
+    known, offset, shifts, axis = [], 0, [], 0
+    for k in key:
+        if isinstance(k, Operand) or _is_traced_slice(k):
+            if axis >= x.ndim:
+                raise IndexError(f"too many indices for an array of {x.ndim} dimensions")
+            k, start, terms = _located(k, x.shape[axis], axis)
+            offset += start * x.steps[axis]
+            shifts += [(index, factor * x.steps[axis]) for index, factor in terms]
+        known.append(k)
+        axis += x.ndim + 1 - sum(k is not None for k in key) if k is ... else k is not None
+    view = x.viewed(lambda model: model[(*known, None)])
+    if type(view) is not TracedArray:
+        return view[..., 0]
+    shape, steps = view.shape[:-1], view.steps[:-1]
+    return TracedArray(x.storage, shape, steps, view.offset + offset, (*x.shifts, *shifts))
+
+
+def _is_traced_slice(part: Any) -> bool:
+    return type(part) is slice and any(isinstance(k, Operand) for k in (part.start, part.stop))
+
+
+def _located(part: Any, length: int, axis: int) -> tuple[Any, int, list[tuple[Scalar, int]]]:
+    """A key for the same shape at position 0, and the way from there. An index that is sure to
+    be in range needs no check, and its counters let compiled code go through the array in order."""
+    first, key, width = data_of(getattr(part, "start", part)), 0, 1
+    if type(part) is slice:
+        width = gap(first, data_of(part.stop)) or 0
+        key = slice(0, width, part.step)  # type: ignore[assignment]
+    span = span_of(first)
+    if span and span.terms is not None and width > 0 and getattr(part, "step", None) in (None, 1):
+        terms = [(term.counter, term.factor) for term in span.terms]
+        if span.low >= 0 and span.high + width <= length:
+            return key, span.offset, terms
+        if -length <= span.low and span.high + width < (type(part) is not slice):
+            return key, span.offset + length, terms
+    if type(part) is slice:
+        refuse("a slice with traced ends must have a fixed length, and be sure to stay in range")
+    return key, 0, [(tracer().index(first, length, axis), 1)]
 
 
 def _is_unknown(part: Any) -> bool:
     return isinstance(part, Operand | TracedArray) or holds_operands(plain(part))
 
 
-def _watch(array: Any) -> Callable[[], bool]:
-    before = list(plain(array).flat)
-    return lambda: all(map(operator.is_, before, plain(array).flat))
-
-
-def _stand_for_view(copy: Any, is_source_same: Callable[[], bool]) -> None:
+def _stand_for_view(part: TracedArray, source: Any) -> Any:
     """NumPy would give a view, so neither may be written to while the copy lives."""
-    if type(copy) is TracedArray:
-        copy = copy.storage
-        copy.is_locked = True
-    else:
-        copy.flags.writeable = False
-        while copy.base is not None:
-            copy = copy.base
-    tracer().require_for_life(copy, is_source_same, _STALE)
+    copy, before = part.fixed(), list(plain(source).flat)
+    copy.storage.is_locked = True
+    tracer().require_for_life(
+        copy.storage, lambda: all(map(operator.is_, before, plain(source).flat)), STALE
+    )
+    return copy
 
 
 def gathered(storage: Storage, positions: Any) -> Any:
@@ -145,32 +186,56 @@ def write(x: TracedArray, key: Any, numbers: Any) -> None:
         refuse("this array cannot be written to in a trace: write to a copy, or use np.where")
     if is_traced_mask(key) and shape_of(key) == x.shape and not shape_of(numbers):
         key, numbers = ..., np.where(key, numbers, x)
-    if any(isinstance(k, Operand | TracedArray) for k in (key if type(key) is tuple else [key])):
-        refuse("a traced index or mask cannot say where to write: use np.where")
-    if (
-        storage.objects is None
-        and not x.is_boolean
-        and _is_basic(key if type(key) is tuple else (key,))
-    ):
-        part = x.viewed(lambda model: model[key])
-        if type(part) is TracedArray and part.size * 100 >= storage.size:
-            return _overwrite(part, numbers)
+    key, numbers = key if type(key) is tuple else (key,), _fitted(storage, numbers)
+    if all(map(_is_single, key)) and (storage.objects is None or x.shifts or is_traced(key)):
+        part = _part(x, key)
+        return _overwrite(part, numbers) if type(part) is TracedArray else None
+    if x.shifts or any(isinstance(k, Operand | TracedArray) for k in key):
+        refuse(
+            "a traced mask or array of indices cannot say where to write: use np.where, or a loop"
+        )
     storage.opened()
     x.opened()[key] = numbers.elements() if type(numbers) is TracedArray else numbers
 
 
+def _fitted(storage: Storage, numbers: Any) -> Any:
+    """As NumPy would cast them."""
+    if isinstance(numbers, Listed):
+        numbers = numbers.unlisted()
+    if storage.is_boolean:
+        return np.not_equal(numbers, 0)
+    return np.trunc(numbers) if storage.is_whole else numbers
+
+
 def _overwrite(part: TracedArray, numbers: Any) -> None:
     storage, shape = part.storage, shape_of(numbers)
-    np.empty(part.shape, np.int8)[...] = np.empty(shape, np.int8)  # for NumPy's error
-    numbers = np.reshape(numbers, shape[-part.ndim :]) if len(shape) > part.ndim else numbers
-    if shape_of(numbers) == part.shape:
+    if shape:
+        np.empty(part.shape, np.int8)[...] = np.empty(shape, np.int8)  # for NumPy's error
+        numbers = np.reshape(
+            numbers, shape[len(shape) - part.ndim :] if len(shape) > part.ndim else shape
+        )
+    if not part.shape:
+        new = ValueArray.element(plain(numbers).item())
+    elif shape_of(numbers) == part.shape:
         new = flat(numbers)
     else:
-        new = flat(around(tabulate(ops.identity, [numbers], part.shape), part.shape))
+        new = as_array(tabulate(ops.identity, [numbers], part.shape))
+    elements = storage.elements
+    storage.replace(_written(storage.whole(), part, new))
+    is_as_given = not (storage.is_boolean or storage.is_whole) and storage.objects is None
+    if is_as_given and not (part.shape or part.shifts):
+        storage.elements = elements  # so that reading back costs nothing
+        elements[part.offset] = new
+
+
+def _written(node: Scalar, part: TracedArray, new: Scalar) -> Scalar:
     if part.is_dense:
-        ends = (0, part.offset), (part.offset + part.size, storage.size - part.offset - part.size)
-        before, after = ([run(storage.node, *end)] if end[1] else [] for end in ends)
-        return storage.replace(joined([*before, new, *after]) if before or after else new)
-    positions = np.arange(storage.size)
-    positions[part.positions().ravel()] = storage.size + np.arange(part.size)
-    storage.replace(flat(lifted(gathered(Storage(joined([storage.node, new]), False), positions))))
+        steps, indices = ([shift[k] for shift in part.shifts] for k in (1, 0))
+        return Write(part.offset, steps, part.storage.size)(node, new, *indices)[0]
+
+    def step(i: Scalar, state: Sequence[Scalar], row: Sequence[Scalar]) -> Outcome:
+        return [_written(state[0], part.row(i), row[0])], (), ()
+
+    start = constant(node) if isinstance(new, Value) and not isinstance(node, Value) else node
+    extent = part.size // len(part) if part.ndim > 1 else NUMBER
+    return loop(step, len(part), [start], [(new, extent)])[0][0]

@@ -8,7 +8,7 @@ import numpy as np
 
 from micrograd_bp.arrays.conversion import plain
 from micrograd_bp.arrays.value_array import is_traced_mask
-from micrograd_bp.arrays.whole.array import Storage, TracedArray, around, lifted
+from micrograd_bp.arrays.whole.array import TracedArray, around, lifted
 from micrograd_bp.engine.blocks.block import NUMBER, extent_of
 from micrograd_bp.engine.blocks.linear import Place, Read, element, merge, pack
 from micrograd_bp.engine.blocks.loops import loop
@@ -116,4 +116,4 @@ def is_boolean(x: Any) -> bool:
 
 
 def copied(x: TracedArray) -> TracedArray:
-    return TracedArray(Storage(flat(x), x.is_boolean), x.shape)
+    return TracedArray(x.storage.alike(flat(x)), x.shape)

@@ -42,6 +42,7 @@ def moved(function: Any, x: TracedArray, *rest: Any, **options: Any) -> Any:
         view = x.viewed(move)
         if view is not None or (view := copied(x).viewed(move)) is not None:
             return view
+    x = x.fixed()
     return indexing.gathered(x.storage, move(x.positions()))
 
 

@@ -1,11 +1,12 @@
 """What the code generator must know of a program before it writes: time, uses and variation."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from micrograd_bp.compiler.codegen.instructions import QUICK
+from micrograd_bp.compiler.codegen.updates import Updates
 from micrograd_bp.compiler.ir.fusion import is_parallel
 from micrograd_bp.compiler.ir.program import REGIONS, STRUCTURAL, Instruction, Program, extent_of
 from micrograd_bp.compiler.ir.rewriter import stacked_by
@@ -41,7 +42,7 @@ def time_of(instruction: Instruction, count: int | None = None) -> float:
             )
         short, middle, long = sorted([detail.rows, detail.depth, detail.columns])
         return (0.14 * short + 0.3) * middle * -(-long // _VECTOR)  # type: ignore[no-any-return]
-    if op in ("read", "place", "index"):
+    if op in ("read", "write", "place", "index"):
         return 2.0 * (len(operands) > 1 or op == "index")
     if op in STRUCTURAL:
         return 0.3 * len(operands)
@@ -83,8 +84,9 @@ def _varying_results(steps: Steps, body: Program, operands: Sequence[bool]) -> l
 class Uses:
     """Who reads each value of a program. The first `states` outputs take the inputs' places."""
 
-    def __init__(self, program: Program, states: int = 0) -> None:
+    def __init__(self, program: Program, states: int = 0, owned: Iterable[int] = ()) -> None:
         self.program, code = program, program.code
+        self.updates = updates = Updates.of(program, frozenset(owned))
         self.users: dict[int, list[int]] = defaultdict(list)  # an output's user is past the end
         self.results: dict[int, dict[int, int]] = defaultdict(dict)  # of a region, by position
         self.roots = list(range(len(code)))  # the instruction whose memory it refers to
@@ -95,12 +97,15 @@ class Uses:
                 self.results[operands[0]][detail.position] = i
             if op == "result" or (op == "read" and (detail.extent or len(operands) == 1)):
                 self.roots[i] = self.roots[operands[0]]
+            if i in updates.in_place:
+                self.roots[i] = self.roots[updates.bases[i]]
         for k, i in enumerate(program.outputs):
             self.users[i].append(len(code) + k)
         # An elementwise loop over a product is done as its tiles are stored.
-        self.epilogues = {i: self.users[i][0] for i in range(len(code)) if self._has_epilogue(i)}
+        movable = () if updates.bases else range(len(code))
+        self.epilogues = {i: self.users[i][0] for i in movable if self._has_epilogue(i)}
         # Loops that only give the next state come last, so that they can overwrite this one.
-        self.finals = [i for i in self.results if self._is_final(i, states)]
+        self.finals = [i for i in self.results if movable and self._is_final(i, states)]
         self.in_place = {k for k in range(states) if self._is_in_place(k)}
 
     def _has_epilogue(self, i: int) -> bool:

@@ -14,6 +14,7 @@ _ARITHMETIC = {
     "negative": "fneg",
 }
 _INTRINSICS = {"abs": "fabs", "sqrt": "sqrt", "fma": "fmuladd", "copysign": "copysign"}
+_INTRINSICS |= {name: name for name in ("floor", "ceil", "trunc", "rint")}
 _COMPARISONS = {"less": "olt", "less_equal": "ole", "equal": "oeq", "not_equal": "une"}
 _BITWISE = {"bit_and": "and", "bit_or": "or", "shift_up": "shl", "shift_down": "lshr"}
 _INLINE_BELOW = 6000  # lines in the module; from there on, vector functions are calls

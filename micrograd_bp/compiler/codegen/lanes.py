@@ -218,6 +218,13 @@ class Lanes:
         else:
             ll.store(name, pointers[0], kind)
 
+    def overwrite(self, x: Held, to: Buffer) -> None:
+        """Idle lanes keep what they have."""
+        if self.active and to.is_varying:
+            name = self.ll.select(self.active, self.real(x, True), self.real(to), self.width)
+            x = Real(name, is_varying=True)
+        self.store(x, to)
+
     def counted(self, x: Held, is_varying: bool) -> str:
         """As a term of a sum, to which idle lanes add nothing."""
         name = self.real(x, is_varying)

@@ -1,6 +1,6 @@
 """The code of a loop and of a branch. Where lanes part ways, masks keep the idle ones out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -50,8 +50,12 @@ def unless_failed(lanes: Lanes, count: Int) -> Int:
 
 
 class LoopWriter:
-    def __init__(self, steps: Steps, body: Program, operands: Sequence[Held]) -> None:
-        self.steps, self.body, self.uses = steps, body, Uses(body, steps.states)
+    def __init__(
+        self, steps: Steps, body: Program, operands: Sequence[Held], owned: Container[int] = ()
+    ) -> None:
+        """The states in `owned` are updated where they start."""
+        self.steps, self.body, self.owned = steps, body, owned
+        self.uses = Uses(body, steps.states, [1 + k for k in range(steps.states) if k in owned])
         n, self.first_sum = steps.states, steps.states + steps.stacks
         self.count, self.start = operands[0], operands[1 : 1 + n]
         self.arrays: Any = operands[1 + n :][: len(steps.shares)]
@@ -214,6 +218,9 @@ class _State:
             if not (extent := loop.extents[k]):
                 self.first.append(lanes.real(x, varying[k]))
                 continue
+            if k in loop.owned and isinstance(x, Buffer):
+                self.arrays[k] = x
+                continue
             buffer = self.arrays[k] = place.memory.array(lanes, extent, varying[k])
             lanes.copy(x, buffer)  # type: ignore[arg-type]
             if k not in loop.uses.in_place or lanes.width > 1:
@@ -263,8 +270,9 @@ def write_cond(
     operands: Sequence[Held],
     targets: dict[int, Target],
     varying: Sequence[bool],
+    owned: Container[int],
 ) -> list[Any]:
-    """Each side runs if some lane takes it."""
+    """Each side runs if some lane takes it. Results in `owned` are operands, updated in place."""
     lanes, ll, is_split = place.lanes, place.lanes.ll, operands[0].is_varying
     width, mask = lanes.width_of(is_split), lanes.mask(operands[0])
     numbers = [k for k in range(len(varying)) if k not in targets]
@@ -276,12 +284,14 @@ def write_cond(
         own = {
             k: Target(place.memory.array(lanes, int(buffer.size), is_varying=True))
             for k, (buffer, adds) in targets.items()
-            if is_split and not adds and taken is masks[1]
+            if is_split and not adds and taken is masks[1] and k not in owned
         }
+        updated = [targets[k].buffer for k in targets if k in owned]
+        uses = Uses(body, owned=[i for i, x in enumerate(given) if any(x is y for y in updated)])
         with ll.when(ll.any(inner.active or "", width) if is_split else taken, names) as after:
-            outputs = place.write(place.on(inner), Uses(body), given, targets | own)
+            outputs = place.write(place.on(inner), uses, given, targets | own)
             for k, (buffer, _) in own.items():
-                inner.each(buffer.size, _keep_if_idle, buffer, *[targets[k].buffer] * 2)
+                inner.each(buffer.size, Lanes.overwrite, buffer, targets[k].buffer)
             for k, old in zip(numbers, names):
                 name = inner.real(outputs[k], varying[k])
                 after.append(_chosen(inner, name, old) if is_split else name)

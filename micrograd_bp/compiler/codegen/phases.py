@@ -47,12 +47,13 @@ def order(uses: Uses, columns_at_once: int) -> Iterator[int | Phase]:
     fused = {loop: product for product, loop in uses.epilogues.items()}
     late = [j for i in uses.finals for j in (i, *uses.results[i].values())]
     skipped = {*late, *uses.epilogues}
-    for indices in ([i for i in range(uses.program.inputs, len(code)) if i not in skipped], late):
+    for indices in ([i for i in uses.updates.order if i not in skipped], late):
         phase, waiting = Phase(), dict[int, None]()
         for i in indices:
             member = _member(uses, fused.get(i, i), columns_at_once)
             inside = {m.maker for m in phase.members}
             operands = [*code[i][1], *(code[fused[i]][1] if i in fused else ())]
+            operands += uses.updates.waits.get(i, ())
             needed = [j for j in operands if j in waiting or j in inside]
             if member is None and needed:
                 waiting[i] = None

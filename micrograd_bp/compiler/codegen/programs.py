@@ -21,6 +21,7 @@ from micrograd_bp.compiler.codegen.sharing import PhaseWriter
 from micrograd_bp.compiler.ir.program import STRUCTURAL, Table, extent_of
 from micrograd_bp.compiler.ir.rewriter import stacked_by
 from micrograd_bp.engine.blocks.block import ANY_LENGTH, NUMBER
+from micrograd_bp.engine.blocks.linear import Window
 
 LONG, PIECE = 600, 400  # instructions of a program; lines of one of its pieces
 _MANY = 16  # numbers of a pack, to be moved by a loop
@@ -43,7 +44,8 @@ class _Writer:
             self.varying = varying(self.program, [x.is_varying for x in inputs])
         self.targets: dict[int, Target] = {}
         self.taken: dict[int, list[Buffer]] = defaultdict(list)  # to give back after its last use
-        self.pieces = ExitStack()
+        self.pieces, self.updates = ExitStack(), uses.updates
+        self.done = set(range(len(inputs)))
         self.is_long = len(self.code) + sum(len(each[1]) for each in self.code) // 4 > LONG
 
     def write(self, targets: dict[int, Target]) -> list[Any]:
@@ -51,7 +53,7 @@ class _Writer:
         for k, target in targets.items():
             if outputs[k] not in self.targets and self._can_go(outputs[k], target):
                 self.targets[outputs[k]] = target
-        steps: list[Any] = list(range(self.program.inputs, len(self.code)))
+        steps: list[Any] = list(self.updates.order)
         if self.lanes.width == 1 and self.program.ops & {"loop", "product"}:
             steps = list(phases.order(uses, self.lanes.host_width))
         readers = Counter(uses.roots[j] for j, users in uses.users.items() for _ in users)
@@ -64,12 +66,14 @@ class _Writer:
                     self.values[step] = self._instruction(step, *self.code[step])
                 else:
                     done = self._phase(step)
+                self.done.update(done)
                 for j in (j for i in done for j in self.code[i][1] if self.taken):
                     readers[uses.roots[j]] -= 1
                     if not readers[uses.roots[j]]:
                         memory.release(self.taken.pop(uses.roots[j], []))
             for k, target in targets.items():
-                if self.targets.get(outputs[k]) is not target:
+                is_there = self.values[outputs[k]] is target.buffer and not target.adds
+                if self.targets.get(outputs[k]) is not target and not is_there:
                     self.lanes.copy(self.values[outputs[k]], *target)
         numbers = [self.values[i] if k not in targets else None for k, i in enumerate(outputs)]
         numbers = [self.lanes.load(x) if isinstance(x, Buffer) else x for x in numbers]
@@ -94,6 +98,8 @@ class _Writer:
     def _is_additive(self, i: int) -> bool:
         """Whether it is made by adding, and so can be added to something else just as well."""
         op, operands, detail = self.code[i]
+        if i in self.updates.bases:
+            return False
         if op != "result":
             return op in ("place", "merge", "pack")
         hub, _, detail_of_hub = self.code[operands[0]]
@@ -115,6 +121,8 @@ class _Writer:
         if others or user >= end or not self._is_additive(i) or extent_of(self.code[i]) < 0:
             return None
         op, indices = self.code[user][0], self.code[user][1][1:]
+        if user in self.updates.bases and not self.done.issuperset(self.updates.before(user)):
+            return None
         if op == "merge":
             return Target(self._sum(user), adds=True)
         if op == "place" and all(self.values[j] is not None for j in indices):
@@ -134,14 +142,36 @@ class _Writer:
 
     def _sum(self, i: int) -> Buffer:
         """Where to add the terms of an array."""
+        if i in self.updates.bases:
+            return self._start(i)
         buffer, adds = self._target(i)
         if not adds and self.values[i] is None:
             self.lanes.fill(buffer)
         self.values[i] = buffer
         return buffer
 
+    def _start(self, i: int) -> Buffer:
+        """The array that an update begins with: its base itself, or a copy."""
+        if self.values[i] is None:
+            base = self.values[i] = self.values[self.updates.bases[i]]
+            if i not in self.updates.in_place or base.is_varying != self.varying[i]:
+                self.values[i] = self._room(i, None)
+                self.lanes.copy(base, self.values[i])
+        return self.values[i]  # type: ignore[no-any-return]
+
+    def _read(self, i: int, array: Buffer, window: Window) -> Held:
+        size = window.extent if window.extent >= 0 else self.ll.add(array.size, -window.offset)
+        source, *indices = self.code[i][1]
+        view, will_change = self._window(array, i, size), source in self.updates.overwritten
+        if not size:
+            return self.lanes.load(view) if view.is_varying or indices or will_change else view
+        if will_change:
+            self.lanes.copy(view, view := self._room(i, size))
+        return view
+
     def _window(self, array: Buffer, i: int, size: Int) -> Buffer:
-        _, (_, *indices), window = self.code[i]
+        _, operands, window = self.code[i]
+        indices = operands[len(operands) - len(window.strides) :]
         terms = zip([self.values[j] for j in indices], window.strides)
         return self.lanes.view(array, window.offset, size, *terms)
 
@@ -171,20 +201,22 @@ class _Writer:
                 is_varying = self.varying[i]
                 return lanes.require(lanes.mask(given[0], is_varying), given[1], detail)
             case "read":
-                size = (
-                    detail.extent
-                    if detail.extent >= 0
-                    else self.ll.add(given[0].size, -detail.offset)
-                )
-                view = self._window(given[0], i, size)
-                return view if size or not (view.is_varying or given[1:]) else lanes.load(view)
+                return self._read(i, given[0], detail)
+            case "write":
+                size = extent_of(self.code[operands[1]])
+                to = self._window(self._start(i), i, size)
+                if size:
+                    lanes.each(size, Lanes.overwrite, given[1], to)
+                else:
+                    lanes.overwrite(given[1], to)
             case "place":
                 self._add(
                     operands[0], self._window(self._sum(i), i, extent_of(self.code[operands[0]]))
                 )
             case "merge":
                 for j in operands:
-                    self._add(j, self._sum(i))
+                    if j != self.updates.bases.get(i):
+                        self._add(j, self._sum(i))
             case "pack":
                 self._pack(i, given, detail.positions)
             case "result":
@@ -196,8 +228,14 @@ class _Writer:
     def _region(self, i: int, op: str, given: list[Held], detail: Any) -> list[Any]:
         targets, results = {}, self.uses.results[i]
         flags = self.varying[i] or [False] * len(detail[-1].outputs)
+        owned = {k: self._start(j) for k, j in results.items() if j in self.updates.bases}
         for k, j in results.items():
-            if op == "cond" and extent_of(self.code[j]):
+            if k in owned:
+                spots = [n for n, x in enumerate(self.code[i][1]) if x == self.updates.bases[j]]
+                for n in spots if op == "cond" else [1 + k]:
+                    given[n] = owned[k]
+                targets |= {k: Target(owned[k])} if op == "cond" else {}
+            elif op == "cond" and extent_of(self.code[j]):
                 targets[k] = self._target(j)
             elif op == "loop" and extent_of(self.code[j]) and k >= detail[0].states:
                 if self._is_additive(j):
@@ -205,8 +243,8 @@ class _Writer:
                 elif detail[0].limit or j in self.targets:
                     targets[k] = self._target(j)
         if op == "cond":
-            return write_cond(self.place, detail, given, targets, flags)
-        return LoopWriter(detail[0], detail[1], given).in_turn(self.place, targets, flags)
+            return write_cond(self.place, detail, given, targets, flags, owned)
+        return LoopWriter(detail[0], detail[1], given, owned).in_turn(self.place, targets, flags)
 
     def _pack(self, i: int, numbers: list[Held], positions: Sequence[int] | None) -> None:
         lanes, (to, adds) = self.lanes, self._target(i)

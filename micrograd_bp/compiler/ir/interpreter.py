@@ -54,6 +54,12 @@ def _scattered(extent: int, positions: Any, numbers: Any) -> Any:
     return array
 
 
+def _write(window: Any, array: Any, x: Any, *indices: float) -> Any:
+    array = np.array(array, float)
+    array[_start(window, indices) + np.arange(np.size(x))] = x
+    return array
+
+
 def _index(check: Any, x: float) -> float:
     _require(check, -check.length <= x < check.length and x == int(x), x)
     return float(x % check.length)
@@ -114,6 +120,7 @@ _OTHERS: dict[str, Callable[..., Any]] = {
     "index": _index,
     "require": _require,
     "read": lambda window, array, *indices: _run(array, _start(window, indices), window.extent),
+    "write": _write,
     "place": lambda window, x, *indices: _scattered(
         window.extent, _start(window, indices) + np.arange(np.size(x)), x
     ),

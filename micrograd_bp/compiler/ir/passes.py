@@ -5,6 +5,7 @@ from micrograd_bp.compiler.ir.fusion import Fuser, can_fuse
 from micrograd_bp.compiler.ir.program import Program
 from micrograd_bp.compiler.ir.pruning import pruned
 from micrograd_bp.compiler.ir.rolling import Roller, can_roll
+from micrograd_bp.compiler.ir.slimming import slimmed
 
 
 def simplified(program: Program) -> Program:
@@ -12,7 +13,7 @@ def simplified(program: Program) -> Program:
     program = Fuser.apply(program)
     while can_fuse(program):
         program = Fuser.apply(program)
-    return pruned(program)
+    return pruned(slimmed(program))
 
 
 def optimised(program: Program) -> Program:

@@ -7,7 +7,7 @@
 | `add`, `exp`, `less`, … | numbers | |
 | `index` | a number | a `Check`, with the length that it must fall within |
 | `require` | a condition, a number to show | a `Check` |
-| `read`, `place`, `pack`, `merge`, `product` | as for the engine's blocks | |
+| `read`, `write`, `place`, `pack`, `merge`, `product` | as for the engine's blocks | |
 | `loop` | count, state, shares, captured | `Steps` and the body |
 | `cond` | condition, what each body captures | the two bodies |
 | `result` | a `loop` or `cond` | its position and extent |
@@ -16,7 +16,7 @@
 A body is a program too. It is closed: all that it reads from around it is among its inputs.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
@@ -30,7 +30,7 @@ Instruction: TypeAlias = tuple[str, tuple[int, ...], Any]
 CHECKS = frozenset(["index", "require"])
 REGIONS = frozenset(["loop", "cond"])
 CONDITIONS = frozenset(["less", "less_equal", "equal", "not_equal", "and", "or", "is_nothing"])
-_ARRAYS = frozenset(["input", "table", "read", "place", "pack", "product", "result"])
+_ARRAYS = frozenset(["input", "table", "read", "write", "place", "pack", "product", "result"])
 # All others take numbers, give one, and do nothing else.
 STRUCTURAL = _ARRAYS | CHECKS | REGIONS | {"const", "merge", "same"}
 
@@ -46,7 +46,7 @@ class Position(NamedTuple):
 
 
 class Check(NamedTuple):
-    error: type[Exception]
+    error: Callable[[str], Exception]
     message: str  # with {} for the number at fault
     length: int = 0
 
@@ -160,7 +160,7 @@ def _detail_words(op: str, detail: Any) -> list[str]:
         counts = {"states": steps.states, "shares": len(steps.shares), "stacks": steps.stacks}
         flags = {"reversed": steps.is_reversed, "while": steps.is_while, "lanes": steps.has_lanes}
         return [f"{k}={n}" for k, n in counts.items() if n] + [k for k in flags if flags[k]]
-    if op in ("read", "place"):
+    if op in ("read", "write", "place"):
         return [f"at={detail.offset}", *(f"stride={stride}" for stride in detail.strides)]
     if op == "product":
         sizes = ["n" if detail.over == k else getattr(detail, k) for k in ("rows", "depth")]

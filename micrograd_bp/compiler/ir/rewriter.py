@@ -44,17 +44,21 @@ class Rewriter(Simplifier):
     def copy_cond(self, both: Sequence[Program], operands: Sequence[int]) -> Sequence[int]:
         yes, no = both
         sides = [(yes, operands[1 : 1 + yes.inputs]), (no, operands[1 + yes.inputs :])]
-        if operands[0] in self.numbers:
-            return self.inline(*sides[not self.numbers[operands[0]]])
+        return self.cond(operands[0], lambda k: self.inline(*sides[k]))
+
+    def cond(self, condition: int, side: Callable[[int], Sequence[int]]) -> Sequence[int]:
+        """Side 0 is for a condition that holds."""
+        if condition in self.numbers:
+            return side(not self.numbers[condition])
         bodies, captured, floor = [], [], self.floor
-        for side in sides:
+        for k in range(2):
             self.floor = self.open().depth
-            outputs = self.inline(*side)
+            outputs = side(k)
             body, more = self.program(self.close(), outputs)
             bodies.append(body)
             captured += more
         self.floor = floor
-        return self.results(self.add("cond", (operands[0], *captured), tuple(bodies)))
+        return self.results(self.add("cond", (condition, *captured), tuple(bodies)))
 
     def copy_loop(self, steps: Steps, body: Program, operands: Sequence[int]) -> Sequence[int]:
         n, first_sum = steps.states, steps.states + steps.stacks

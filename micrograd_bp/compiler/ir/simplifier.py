@@ -21,6 +21,7 @@ from micrograd_bp.engine.blocks.product import Contraction
 from micrograd_bp.engine.op import quietly
 
 _COMMUTATIVE = {"add", "multiply", "equal", "not_equal", "and", "or"}
+_WITH_RULES = {"read", "write", "place", "pack", "merge", "product", "index", "require"}
 
 
 class Simplifier(Builder):
@@ -31,6 +32,7 @@ class Simplifier(Builder):
         self.known: dict[Instruction, int] = {}
         self.numbers: dict[int, float] = {}  # of the constants
         self.repeats: dict[int, int] = {}  # for an array that is one thing over and over, that
+        self.overwritten: set[int] = set()
         self.floor = 0  # the depth of the innermost branch, which no work may leave
 
     def constant(self, number: float) -> int:
@@ -48,7 +50,7 @@ class Simplifier(Builder):
         if index is None or not self.homes[index].is_open:
             if detail is None:
                 index = self._of_numbers(op, operands)
-            elif op in ("read", "place", "pack", "merge", "product", "index", "require"):
+            elif op in _WITH_RULES:
                 index = getattr(self, f"_{op}")(detail, *operands)
             else:
                 index = None
@@ -127,6 +129,12 @@ class Simplifier(Builder):
             return self.add("read", (array, *indices), settled)
         if not indices and (window.offset, extent) == (0, self.extent(array)):
             return array
+        if op == "write" and (operands[2:], detail.strides) == (given, window.strides):
+            gap, written = window.offset - detail.offset, self.extent(operands[1])
+            if (gap, extent) == (0, written):
+                return operands[1]
+            if given and not -(extent or 1) < gap < (written or 1):
+                return self.add("read", (operands[0], *given), window)
         if extent == NUMBER and array in self.repeats and not self.extent(self.repeats[array]):
             return self.repeats[array]
         if indices or extent != NUMBER:
@@ -139,6 +147,20 @@ class Simplifier(Builder):
             found = dict(zip(detail.positions, operands))
             return found.get(window.offset, self.constant(-0.0))
         return None
+
+    def _write(self, window: Window, array: int, x: int, *given: int) -> int | None:
+        settled, indices = self._settled(window, given)
+        if settled != window:
+            return self.add("write", (array, x, *indices), settled)
+        self.overwritten.add(array)
+        return x if self.extent(x) == window.extent else None
+
+    def is_copied(self, value: int) -> bool:
+        """A body that read an old number itself would keep the array from being overwritten."""
+        arrays = self.code[value][1]
+        return is_free(self.code[value]) and not any(
+            x in self.overwritten or self.code[x][0] == "write" for x in arrays
+        )
 
     def _place(self, window: Window, x: int, *given: int) -> int | None:
         settled, indices = self._settled(window, given)

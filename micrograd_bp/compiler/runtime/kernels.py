@@ -17,6 +17,7 @@ from micrograd_bp.compiler.codegen.entry import generate
 from micrograd_bp.compiler.ir.passes import optimised
 from micrograd_bp.compiler.ir.program import Program, extent_of
 from micrograd_bp.compiler.runtime import native, support
+from micrograd_bp.control.plain.errors import Deferred
 from micrograd_bp.engine.blocks.loops import TAPE_IS_FULL
 from micrograd_bp.engine.op import Floats
 from micrograd_bp.engine.scope import Opaque, without_collector
@@ -79,6 +80,7 @@ def kernel_for(program: Program, is_for_a_model: bool = False) -> Kernel:
     file = io.BytesIO()
     pickler = pickle.Pickler(file)
     pickler.fast = True  # or equal programs would differ by which of their parts are one object
+    pickler.dispatch_table = {Deferred: lambda error: (str, (repr(error.key),))}  # of any class
     pickler.dump((program, native.host_width(), native.core_count()))
     key = hashlib.blake2b(file.getbuffer()).digest()
     kernel = _kernels.get(key)

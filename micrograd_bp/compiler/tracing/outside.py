@@ -5,7 +5,6 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
-from micrograd_bp.compiler.tracing.symbols import REMEDIES
 from micrograd_bp.engine import Value, copying, frames, scope
 from micrograd_bp.engine.blocks.block import Parts, extent_of
 from micrograd_bp.engine.guarded import settled
@@ -26,7 +25,7 @@ class TracedValue(Value):
         if not sys._getframe(1).f_code.co_filename.startswith(frames.FOLDER):
             refuse(
                 "the function looks up an argument in a set or a dict, but its number is not "
-                f"known while compiling. List it in static_argnums. {REMEDIES}"
+                "known while compiling: list it in static_argnums, or index a list or an array"
             )
         return id(self) >> 4
 

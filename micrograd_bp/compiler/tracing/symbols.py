@@ -1,6 +1,7 @@
 """`Symbol`: a stand-in for a number. Arithmetic on it writes instructions."""
 
 import math
+import re
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
@@ -11,6 +12,7 @@ from micrograd_bp.arrays import protocols
 from micrograd_bp.arrays.value_array import is_condition
 from micrograd_bp.compiler.ir.builder import Builder, Region
 from micrograd_bp.compiler.ir.program import REGIONS, Check, Position, result_extents
+from micrograd_bp.compiler.tracing import integers
 from micrograd_bp.compiler.tracing.expansion import EXPANSIONS
 from micrograd_bp.engine import Op, frames, handlers, ops, scope
 from micrograd_bp.engine.blocks.block import NUMBER
@@ -18,12 +20,10 @@ from micrograd_bp.engine.blocks.linear import Window
 from micrograd_bp.engine.guarded import MARKS, Guarded
 from micrograd_bp.engine.op import Operand, Scalar, Traced, as_number, by_numpy, is_number, is_numpy
 from micrograd_bp.engine.refusals import refuse, users_line
+from micrograd_bp.engine.spans import Span
 
 MAX_INSTRUCTIONS = 1_000_000
-REMEDIES = (
-    "To choose between results use mg.where or mg.cond, to repeat until a test fails use "
-    "mg.while_loop, and pass a number that changes as an argument"
-)
+_SHOWN = re.compile(r"(?:Value\(data=)?<traced v(\d+)(:[^>]*)?>(?:, grad=0.0\))?")
 
 
 class Recorder(Builder):
@@ -32,6 +32,7 @@ class Recorder(Builder):
     def __init__(self) -> None:
         super().__init__()
         self.size = 0
+        self.can_unroll = False  # inside a loop of the user's that need not be kept
         self.extents: dict[int, list[int]] = {}  # of each region's results
 
     def emit(
@@ -75,17 +76,25 @@ class Recorder(Builder):
         """It belongs where the array does, so it can be kept for as long."""
         return self.emit("read", [array], Window(position, (), NUMBER), self.homes[array.index])
 
-    def require(self, condition: Scalar, error: type[Exception], message: str) -> None:
-        self.emit(
-            "require", [condition, 0.0], Check(error, message.replace("{", "{{").replace("}", "}}"))
-        )
+    def require(self, condition: Scalar, error: Callable[[str], Exception], message: str) -> None:
+        """The message gets the first number in it that is traced."""
+        handlers.require_unawaited(getattr(error, "kind", error))
+        message, shown = message.replace("{", "{{").replace("}", "}}"), 0.0
+        for found in list(_SHOWN.finditer(message))[:1]:
+            if self.homes[int(found[1])].is_open:
+                shown, spec = Symbol(self, int(found[1])), (found[2] or "").replace("d", ".0f")  # type: ignore[assignment]
+                message = message.replace(found[0], f"{{0{spec}}}")
+        self.emit("require", [condition, shown], Check(error, message))
+
+    def has_room(self, count: int) -> bool:
+        return self.size + count <= MAX_INSTRUCTIONS
 
     def require_room(self, count: int) -> None:
-        if self.size + count > MAX_INSTRUCTIONS:
+        if not self.has_room(count):
             refuse(
-                f"the trace has passed its limit of {MAX_INSTRUCTIONS:,} instructions, as Python's "
+                f"the trace has passed its limit of {MAX_INSTRUCTIONS:,} instructions, as some "
                 "loops are unrolled and some NumPy functions take an array element by element: "
-                "use mg.scan, mg.vmap or arithmetic on whole arrays",
+                "loop over a range or an array, or use mg.scan, mg.vmap or whole arrays",
                 is_compiling=True,
             )
 
@@ -113,26 +122,38 @@ def _operator(name: str, reflected: bool = False) -> Callable[["Symbol", Any], A
             handlers.honour(name, operands, as_numpy)
         result = self.recorder.emit(name, operands)
         result._is_numpy, result.is_condition = as_numpy, is_comparison
-        if (self.is_whole or getattr(other, "is_whole", False)) and name in _KEEP_WHOLE:
-            _keep_whole(result, self, other, name)
+        if name in integers.OPERATORS and integers.is_integer(self) and integers.is_integer(other):
+            integers.keep_whole(result, name, *operands)
         return result
 
     return method
 
 
-_KEEP_WHOLE = ("add", "subtract", "multiply")
+def _division(position: int, reflected: bool = False) -> Callable[["Symbol", Any], Any]:
+    op = (ops.floor_divide, ops.remainder)[position]
+
+    def method(self: "Symbol", other: Any) -> Any:
+        if not is_number(other):
+            return by_numpy(op.name, self, other, reflected)
+        operands = (other, self) if reflected else (self, other)
+        as_numpy, is_whole = any(map(is_numpy, operands)), all(map(integers.is_integer, operands))
+        if getattr(scope.this_thread.call, "needs_watch", False):
+            handlers.honour(op.name, operands, as_numpy)
+        result = integers.divided(*operands)[position] if is_whole else op(*operands)
+        return result.retyped(as_numpy, is_whole=is_whole)
+
+    return method
 
 
-def _keep_whole(result: "Symbol", a: "Symbol", b: Scalar, name: str) -> None:
-    """An int is held as a double, so it must stay where those are exact."""
-    result.is_whole = all(
-        x.is_whole or x.is_condition if type(x) is Symbol else isinstance(x, int | np.integer)
-        for x in (a, b)
-    )
-    is_counting = name != "multiply" and type(b) is int and abs(b) <= 1  # too slow to get there
-    if result.is_whole and not is_counting:
-        message = f"an integer has passed 2**52, beyond which it is not exact ({users_line()})"
-        result.recorder.require(abs(result) <= 2.0**52, OverflowError, message)
+def _rounding(op: Op) -> Callable[["Symbol"], "Symbol"]:
+    def method(self: "Symbol") -> "Symbol":
+        if not integers.is_integer(self):
+            message = f"cannot convert NaN or infinity to an integer ({users_line()})"
+            self.recorder.require(abs(self) < math.inf, ValueError, message)
+        result: Symbol = self if integers.is_integer(self) else op(self)
+        return result.retyped(False, is_whole=True)
+
+    return method
 
 
 def _is_counted(a: "Symbol", b: Scalar, name: str) -> bool:
@@ -167,10 +188,10 @@ def _logical(name: str) -> Callable[["Symbol", Any], Any]:
 class Symbol(Traced):
     """It stands for a float, an int or a condition, Python's or NumPy's; or for a flat array."""
 
-    __slots__ = ("_is_numpy", "index", "is_condition", "is_listed", "is_whole", "recorder")
+    __slots__ = ("_is_numpy", "index", "is_condition", "is_listed", "is_whole", "recorder", "span")
 
     def __init__(self, recorder: Recorder, index: int) -> None:
-        self.recorder, self.index = recorder, index
+        self.recorder, self.index, self.span = recorder, index, None
         self._is_numpy = self.is_condition = self.is_listed = self.is_whole = False
 
     @property
@@ -182,6 +203,7 @@ class Symbol(Traced):
     ) -> "Symbol":
         symbol = Symbol(self.recorder, self.index)
         symbol._is_numpy, symbol.is_condition, symbol.is_whole = is_numpy, is_condition, is_whole
+        symbol.span = self.span if is_whole else None
         return symbol
 
     def listed(self) -> "Symbol":
@@ -198,6 +220,9 @@ class Symbol(Traced):
     __sub__, __rsub__ = _operator("subtract"), _operator("subtract", reflected=True)
     __mul__, __rmul__ = _operator("multiply"), _operator("multiply", reflected=True)
     __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", reflected=True)
+    __floordiv__, __rfloordiv__ = _division(0), _division(0, reflected=True)
+    __mod__, __rmod__ = _division(1), _division(1, reflected=True)
+    __floor__, __ceil__, __trunc__ = map(_rounding, (ops.floor, ops.ceil, ops.trunc))
     __lt__, __gt__ = _operator("less"), _operator("less", reflected=True)
     __le__, __ge__ = _operator("less_equal"), _operator("less_equal", reflected=True)
     __eq__, __ne__ = _operator("equal"), _operator("not_equal")
@@ -216,16 +241,28 @@ class Symbol(Traced):
         if getattr(scope.this_thread.call, "needs_watch", False):
             handlers.honour("pow", (base, exponent), as_numpy)
         result = ops.power(base, exponent)
-        return result.retyped(as_numpy) if type(result) is Symbol else result
+        if type(result) is Symbol:
+            result = result.retyped(as_numpy)
+            if integers.is_integer(base) and integers.is_integer(exponent):
+                integers.raised(result, base, exponent)
+        return result
 
-    def __neg__(self) -> "Symbol":
-        return self.recorder.emit("negative", (self,)).retyped(
-            self._is_numpy, is_whole=self.is_whole
-        )
+    def __round__(self, digits: int | None = None) -> Scalar:
+        return _rounding(ops.rint)(self) if digits is None else integers.rounded(self, digits)
+
+    def __pos__(self) -> "Symbol":
+        return self
+
+    def __neg__(self) -> Scalar:
+        if self.is_whole:
+            return 0 - self
+        return self.recorder.emit("negative", (self,)).retyped(self._is_numpy)
 
     def __abs__(self) -> "Symbol":
         is_mask = self.is_condition and self._is_numpy
-        return self.recorder.emit("abs", (self,)).retyped(self._is_numpy, is_mask, self.is_whole)
+        result = self.recorder.emit("abs", (self,)).retyped(self._is_numpy, is_mask, self.is_whole)
+        result.span = self.span and Span(0, self.span.size)
+        return result
 
     def __invert__(self) -> Scalar:
         if not (self.is_condition and (self._is_numpy or self.is_listed)):
@@ -234,28 +271,32 @@ class Symbol(Traced):
 
     def __bool__(self) -> NoReturn:
         refuse(
-            "the function branches (if, while, and, or, max, min) on an argument or a parameter, "
-            f"whose number is not known while compiling. {REMEDIES}"
+            "the function branches on an argument or a parameter, whose number is not known while "
+            "compiling, in a library or in code whose source could not be rewritten. Use "
+            "mg.where, mg.cond, mg.scan or mg.while_loop"
         )
 
     def __float__(self, *_: object) -> NoReturn:
         refuse(
             "the function needs the plain number of an argument or a parameter, which is not "
-            "known while compiling: as math's functions, dtype=float, argmax, sort, a slice's ends "
-            "and an index into a list do. Use mg's functions, index an array that is an argument "
-            f"or holds Values, or list a count in jit's static_argnums. {REMEDIES}"
+            "known while compiling: as a shape, a key, argmax, sort, a library and code without "
+            "source do. List a count in jit's static_argnums, or use mg's functions, mg.scan, "
+            "mg.while_loop and mg.cond"
         )
 
-    __index__ = __round__ = __hash__ = __mod__ = __floordiv__ = __float__
+    __index__ = __hash__ = __float__
 
     def __deepcopy__(self, memo: object) -> "Symbol":
         return self
 
     def __format__(self, spec: str) -> str:
-        return repr(self)
+        """Unrolled, this might be a plain number, and its text a key."""
+        if scope.tracer() and (self.is_whole or self.recorder.can_unroll) and frames.keeps_text():
+            refuse("the function makes text of a number that is not known while compiling")
+        return f"<traced v{self.index}{':' * bool(spec)}{spec or ':d' * self.is_whole}>"
 
     def __repr__(self) -> str:
-        return f"<traced v{self.index}>"
+        return format(self)
 
     def unless(self, slope: Scalar) -> Guarded:
         return Guarded(self, slope)

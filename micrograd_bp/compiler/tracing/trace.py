@@ -8,17 +8,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from micrograd_bp.arrays.protocols import allow_traced_indices
+from micrograd_bp.compiler.ir.builder import Region
 from micrograd_bp.compiler.ir.program import Check, Input, Table
 from micrograd_bp.compiler.tracing.bodies import Body, Source
 from micrograd_bp.compiler.tracing.outside import TracedValue
 from micrograd_bp.compiler.tracing.parameters import Layout, Parameters
-from micrograd_bp.compiler.tracing.surroundings import identities, repeatable
+from micrograd_bp.compiler.tracing.surroundings import Snapshot, identities, repeatable
 from micrograd_bp.compiler.tracing.symbols import Recorder, Symbol
 from micrograd_bp.engine import Op, Value, calls, handlers, scope
+from micrograd_bp.engine.blocks.linear import pack
 from micrograd_bp.engine.op import Scalar
 from micrograd_bp.engine.refusals import refuse, users_line
 from micrograd_bp.engine.scope import Result
-from micrograd_bp.engine.value import data_of
+from micrograd_bp.engine.value import CONSTANT, constant, data_of
 
 
 class Traced(NamedTuple):
@@ -49,7 +51,9 @@ class Trace(Recorder):
         self.frozen_progress = ""  # why it must not read an optimizer's steps or state
         self.has_nan = False
         self.substitutes: dict[Value, Callable[[], Value]] = {}  # for some Values from outside
-        self.innermost = 0  # when the innermost body began
+        self.drafts: list[Draft] = []  # that are open
+        self.packs: dict[bytes, tuple[Scalar, list[Scalar]]] = {}
+        self.records: Any = None  # those of `control`
         self.last_checks: list[Callable[[], None]] = []
         self.faults: list[tuple[str, str]] = []  # what they found, and where
 
@@ -122,7 +126,7 @@ class Trace(Recorder):
                 f"a compiled function cannot {action} a Value from outside it: return "
                 "derivatives with mg.grad, or train with mg.fit"
             )
-        if value._born < self.innermost and not action.startswith("read"):
+        if self.drafts and value._born < self.drafts[-1].since and not action.startswith("read"):
             refuse(f"the body of a loop or a branch cannot {action} a Value from outside it")
 
     def dot(self, xs: Any, ys: Any, bias: Scalar) -> Value | None:
@@ -149,6 +153,7 @@ class Trace(Recorder):
         return self.code[value][0] in ("const", "table")
 
     def index(self, x: Scalar, length: int, axis: int) -> Symbol:
+        handlers.require_unawaited(IndexError)
         line = users_line().replace("{", "{{").replace("}", "}}")
         message = f"index {{:.17g}} is out of bounds for axis {axis} with size {length} ({line})"
         return self.emit("index", [x], Check(IndexError, message, length))
@@ -164,6 +169,32 @@ class Trace(Recorder):
         if self.homes[hub.index] is self.regions[-1]:
             self.emit("same", [hub, *results.values()], tuple(results))
 
+    def packed(self, numbers: list[Scalar]) -> Scalar:
+        """An array of them, made as far out as they exist: in a loop it would be made anew, and
+        its gradient be taken apart, at every step."""
+        values = [x for x in numbers if isinstance(x, Value)]
+        born = max([self.began, *(x._born for x in values)])
+        depths = [self.homes[x.index].depth for x in map(data_of, numbers) if type(x) is Symbol]
+        depth = max([*depths, sum(draft.since <= born for draft in self.drafts)])
+        if depth >= len(self.drafts) or self.substitutes:
+            return pack(numbers)
+        if (key := identities(numbers)) not in self.packs:
+            inner, self.regions = self.regions, self.regions[: depth + 1]
+            try:
+                is_constant = all(x._rule is CONSTANT for x in values)
+                node = pack(list(map(data_of, numbers)) if is_constant else numbers)
+            finally:
+                self.regions = inner
+            if values:
+                node = constant(node) if is_constant else node
+                for each in (node, *node._operands):
+                    each._born = max([born, *(draft.since for draft in self.drafts[:depth])])
+            self.packs[key] = node, numbers
+        return self.packs[key][0]
+
+    def draft(self, is_parallel: bool = False) -> "Draft":
+        return Draft(self, is_parallel)
+
     def body(
         self,
         function: Callable[..., Sequence[Scalar]],
@@ -171,25 +202,44 @@ class Trace(Recorder):
         is_parallel: bool = False,
     ) -> Body:
         """Trace a function on inputs that each have an extent, and may be a Value."""
-        outer, region = (self.is_parallel, self.innermost), self.open()
-        self.is_parallel, self.innermost = self.is_parallel or is_parallel, scope.tick()
-        try:
+        with Draft(self, is_parallel) as draft:
             inputs = [
                 TracedValue(self.symbol(n)) if is_value else self.symbol(n) for n, is_value in kinds
             ]
-            outputs = function(*inputs)
-            self.settle()
-            sources: dict[Value, Source] = {
-                x: Source(k) for k, x in enumerate(inputs) if isinstance(x, Value)
-            }
-            return Body(self, region, outputs, sources, self.innermost)
-        finally:
-            self.settle()
-            self.close()
-            self.is_parallel, self.innermost = outer
+            return draft.body(function(*inputs), inputs)
+
+    def snapshot(self, roots: dict[str, object]) -> Snapshot:
+        return Snapshot(roots, is_brief=True)
 
     def unchanging(self, work: Callable[[], Result], roots: dict[str, object]) -> Result:
         return repeatable(work, roots)
+
+
+class Draft:
+    """A body that is being written, in one `with` or several."""
+
+    def __init__(self, trace: Trace, is_parallel: bool) -> None:
+        self.trace, self.is_parallel = trace, is_parallel or trace.is_parallel
+        self.region, self.since = Region(len(trace.regions)), scope.tick()
+
+    def __enter__(self) -> "Draft":
+        trace, self.region.is_open = self.trace, True
+        trace.regions.append(self.region)
+        trace.drafts.append(self)
+        trace.is_parallel, self.was_parallel = self.is_parallel, trace.is_parallel
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        trace = self.trace
+        trace.settle()
+        trace.close()
+        trace.drafts.pop()
+        trace.is_parallel = self.was_parallel
+
+    def body(self, outputs: Sequence[Scalar], inputs: Sequence[Scalar] = ()) -> Body:
+        self.trace.settle()
+        sources = {x: Source(k) for k, x in enumerate(inputs) if isinstance(x, Value)}
+        return Body(self.trace, self.region, outputs, sources, self.since)
 
 
 def traced(

@@ -21,6 +21,10 @@ from micrograd_bp.engine.value import data_of
 def branch(condition: Scalar, side: Callable[[bool], Sequence[Scalar]]) -> list[Scalar]:
     """`side(True)` or `side(False)`, whose results must have the same extents."""
     yes, no = (tracer().body(lambda taken=taken: side(taken), []) for taken in (True, False))
+    return either(condition, yes, no)
+
+
+def either(condition: Scalar, yes: Body, no: Body) -> list[Scalar]:
     return Branch(yes, no)(condition, *yes.captured, *no.captured)
 
 
@@ -33,6 +37,10 @@ class Branch(Block):
         self.bodies, self.detail = {True: yes, False: no}, (yes.program, no.program)
         middle = 1 + len(yes.captured)
         self.spans = {True: slice(1, middle), False: slice(middle, None)}
+        # What both sides read gets one gradient, so that an array of them can stay in place.
+        firsts: dict[int, int] = {}
+        captured = enumerate([*yes.captured, *no.captured], 1)
+        self.owners = [0, *(firsts.setdefault(id(x), k) for k, x in captured)]
 
     def results(self, hub: Scalar) -> list[Scalar]:
         pairs = enumerate(zip(*(body.are_values for body in self.bodies.values())))
@@ -50,7 +58,7 @@ class Branch(Block):
         def side(taken: bool) -> tuple[Sequence[Scalar], dict[Any, Gradient]]:
             span = self.spans[taken]
             found = pull_through(self.bodies[taken], inputs[span], seeds, wanted[span])
-            return (), dict(enumerate(found, span.start))
+            return (), dict(zip(self.owners[span], found))
 
         _, found = _with_gradients(inputs[0], side)
         return [found.get(k) for k in range(len(inputs))]

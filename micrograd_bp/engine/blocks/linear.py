@@ -74,6 +74,33 @@ class Place(_Linear):
         return [read.moved(gradients[0], inputs[1:]), *[None] * len(inputs[1:])]
 
 
+class Write(Block):
+    """An array with a number or a run of them replaced. Operands: those two, and the indices."""
+
+    name = "write"
+
+    def __init__(self, offset: int, strides: Sequence[int], extent: int) -> None:
+        self.detail = Window(offset, tuple(strides), extent)
+
+    def pull(
+        self, inputs: Sequence[Scalar], hub: Scalar, gradients: dict[int, Gradient], _: object
+    ) -> list[Gradient]:
+        whole, (_, x, *indices) = gathered(gradients[0]), inputs
+        read = Read(self.detail.offset, self.detail.strides, extent_of(x))
+        own = read.moved(whole, indices)
+        return [self.moved(whole, None, x, indices), own, *[None] * len(indices)]
+
+    def push(
+        self, inputs: Sequence[Scalar], hub: Scalar, tangents: Sequence[Tangents]
+    ) -> list[Tangents]:
+        (old, new, *_), (_, x, *indices) = tangents, inputs
+        return [{j: self.moved(old.get(j), new.get(j), x, indices) for j in old | new}]
+
+    def moved(self, old: Gradient, new: Gradient, x: Scalar, indices: Sequence[Scalar]) -> Gradient:
+        (result,) = self(marked(old, self.detail.extent), marked(new, extent_of(x)), *indices)
+        return arrived(result, is_partial(old) or is_partial(new))
+
+
 class Pack(Block):
     """Numbers as an array."""
 

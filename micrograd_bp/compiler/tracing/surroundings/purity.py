@@ -11,12 +11,13 @@ from typing import Any, Generic, NoReturn
 from micrograd_bp.compiler.tracing.surroundings.outside import watching
 from micrograd_bp.compiler.tracing.surroundings.snapshot import Snapshot
 from micrograd_bp.compiler.tracing.surroundings.undo import Undo
-from micrograd_bp.compiler.tracing.symbols import REMEDIES
+from micrograd_bp.control import journal
 from micrograd_bp.engine import calls, frames, scope
 from micrograd_bp.engine.op import Traced
 from micrograd_bp.engine.refusals import TraceError, refuse, users_line
 from micrograd_bp.engine.scope import Result
 
+_REMEDY = "pass in what changes as an argument, and return what is new"
 _COMPILED_CLOCKS = {"Timestamp", "to_datetime", "datetime64"}  # whose reads no profiler sees
 
 
@@ -28,6 +29,12 @@ def trace_purely(
     `trace` is told whether the function needs a watch. For a caller that can run eagerly
     instead, any error in the user's code is a TraceError: plain numbers may not raise it.
     """
+    return journal.with_fewer_loops_if_need_be(partial(_tried, trace, roots, has_fallback))
+
+
+def _tried(
+    trace: Callable[[bool], Result], roots: Mapping[str, object], has_fallback: bool
+) -> tuple[Result, Snapshot]:
     trial = _Trial(trace, scope.without_collector(partial(Snapshot, roots)))
     try:
         return scope.without_collector(trial.settle)
@@ -102,12 +109,11 @@ def leaving_unchanged(work: Callable[[], Result], arguments: Mapping[str, object
 
 def repeatable(work: Callable[[], Result], roots: Mapping[str, object]) -> Result:
     """Run the body of a loop or a branch. It runs once here, and any number of times later."""
-    before = Snapshot(roots)
-    result, places = work(), [place for place in before.places if place not in before.caches]
-    drawn = filter(None, (generator.change() for generator in before.generators))
-    for source in (*before.named_iterators(), *drawn):
+    before = Snapshot(roots, is_brief=True)
+    result = work()
+    for source in before.drawn():
         refuse(f"the body of a loop or a branch draws from `{source}`: pass the numbers in")
-    for name in filter(None, (place.change() for place in places)):
+    for name in before.changed():
         before.restore()
         refuse(
             f"the body of a loop or a branch changes `{name}`, which compiled code would not do: "
@@ -118,7 +124,7 @@ def repeatable(work: Callable[[], Result], roots: Mapping[str, object]) -> Resul
 
 
 def _refuse(what: str, line: str = "") -> NoReturn:
-    cause = f"the function {what}, and compiling would freeze one outcome. {REMEDIES}"
+    cause = f"the function {what}, and compiling would freeze one outcome: {_REMEDY}"
     refuse(cause, line, is_compiling=True)
 
 

@@ -32,7 +32,7 @@ from micrograd_bp.arrays.conversion import is_pandas
 from micrograd_bp.arrays.whole.array import TracedArray
 from micrograd_bp.calculus.transform import Transform
 from micrograd_bp.compiler.tracing.surroundings.places import ABSENT, Place, Record
-from micrograd_bp.engine import Op, bytecode, copying, frames
+from micrograd_bp.engine import Op, bytecode, copying, frames, scope
 from micrograd_bp.engine.op import Operand
 from micrograd_bp.engine.scope import Opaque
 
@@ -71,9 +71,13 @@ class Snapshot(Record):
     names. It looks into a library's objects, which hold data, but not into its code.
     """
 
-    def __init__(self, roots: Mapping[str, object]) -> None:
+    def __init__(self, roots: Mapping[str, object], is_brief: bool = False) -> None:
+        """A brief one is compared once or twice, so it needs no quick test."""
         super().__init__()
         self.roots, self.homes = roots, {frames.home_of(x) for x in roots.values() if callable(x)}
+        self.homes |= (
+            {scope.this_thread.call.home} if is_brief and scope.this_thread.call else set()
+        )
         self.objects: dict[int, tuple[str, Any]] = {}  # each with its name
         self._iterators: list[str] = []
         self.words: set[str] = set()
@@ -94,7 +98,8 @@ class Snapshot(Record):
                 self._follow({"np.random": np.random.random, "random": random.random})
             if "getenv" in self.words:
                 self._follow({"os.environ": os.environ})
-        self.seal()
+        if not is_brief:
+            self.seal()
 
     @property
     def reaches_out(self) -> bool:
@@ -109,6 +114,13 @@ class Snapshot(Record):
         """Those in a variable, or under an attribute or a key that reachable code mentions."""
         paths = {name: re.findall(r"[^\W\d]\w*", name) for name in self._iterators}
         return [name for name, path in paths.items() if len(path) == 1 or path[-1] in self.words]
+
+    def drawn(self) -> list[str]:
+        """The generators that have moved on, and the iterators that may have."""
+        return [*self.named_iterators(), *filter(None, (x.change() for x in self.generators))]
+
+    def changed(self) -> list[str]:
+        return list(filter(None, (x.change() for x in self.places if x not in self.caches)))
 
     def _follow(self, parts: Mapping[str, object]) -> None:
         self._todo += [(n, x) for n, x in parts.items() if id(x) not in self.objects]

@@ -1,0 +1,1 @@
+"""What rewritten code calls. On plain conditions and short loops, each does what Python does."""

@@ -1,0 +1,202 @@
+"""Conditions, and a branch on one that is traced."""
+
+from collections.abc import Callable, Collection
+from functools import reduce
+from operator import or_
+from typing import Any
+
+import numpy as np
+
+from micrograd_bp.arrays.whole.array import TracedArray
+from micrograd_bp.control.plain import aliases, errors
+from micrograd_bp.control.plain.carrying import RESULT, Carried
+from micrograd_bp.control.plain.forms import Number, Unsure, opened
+from micrograd_bp.control.plain.holders import Lost, root_of
+from micrograd_bp.control.plain.lists import TracedList
+from micrograd_bp.control.plain.watches import Changes, Watch, records, watched
+from micrograd_bp.engine import ops, scope
+from micrograd_bp.engine.blocks import branches
+from micrograd_bp.engine.blocks.block import Body, tracer
+from micrograd_bp.engine.op import Scalar, Traced
+from micrograd_bp.engine.refusals import TraceError, refuse, users_line
+from micrograd_bp.engine.spans import Span, span_of
+from micrograd_bp.engine.value import data_of
+
+_CHEAP = frozenset(
+    "input const read add subtract multiply divide negative abs where less less_equal equal "  # noqa: SIM905
+    "not_equal and or".split()
+)
+_FEW = 16  # instructions; working out both sides then costs less than choosing one
+
+
+def truth(x: Any) -> Scalar:
+    """A bool, or a traced one."""
+    if type(x) is TracedList:
+        x = x.length
+    elif isinstance(x, np.ndarray) and x.size == 1 and x.dtype == object:
+        x = x.reshape(-1)[0] if type(x) is TracedArray else np.asarray(x).item()
+    if not isinstance(x := data_of(x), Traced):
+        return bool(x)
+    return (x if x.is_condition else x != 0).retyped(False, is_condition=True)
+
+
+def negated(x: Any) -> Scalar:
+    return (x == 0).retyped(False, True) if isinstance(x := truth(x), Traced) else not x
+
+
+def choose(condition: Scalar, yes: Callable[[], Any], no: Callable[[], Any]) -> Any:
+    if type(condition) is bool:
+        return (yes if condition else no)()
+    return branch(condition, yes, no, {"one side": yes, "the other": no})
+
+
+def both(x: Any, rest: Callable[[], Any]) -> Any:
+    holds = truth(x)
+    if type(holds) is bool:
+        return rest() if holds else x
+    return branch(holds, rest, lambda: _known(x, False), {"the rest": rest, "the first": x})
+
+
+def either(x: Any, rest: Callable[[], Any]) -> Any:
+    holds = truth(x)
+    if type(holds) is bool:
+        return x if holds else rest()
+    return branch(holds, lambda: _known(x, True), rest, {"the rest": rest, "the first": x})
+
+
+def _known(x: Any, holds: bool) -> Any:
+    if not getattr(x, "is_condition", False):
+        return x
+    return np.bool_(holds) if x._is_numpy else holds
+
+
+def selected(condition: Scalar, a: Any, b: Any) -> Any:
+    """One of two things that have been worked out already."""
+    if type(condition) is bool:
+        return a if condition else b
+    first, second = opened(a), opened(b)
+    if type(first) is not Number or type(second) is not Number:
+        return branch(condition, lambda: a, lambda: b, {"one": a, "the other": b})
+    form = first.join(second)
+    pair = form.pieces(a)[0], form.pieces(b)[0]
+    return form.build(iter([_spanning(ops.where(condition, *pair), *pair)]))
+
+
+def _spanning(result: Scalar, a: Scalar, b: Scalar) -> Scalar:
+    if isinstance(result, Traced) and (first := span_of(a)) and (second := span_of(b)):
+        result = result.retyped(False, is_whole=True)
+        result.span = Span(min(first.low, second.low), max(first.high, second.high))
+    return result
+
+
+def identical(a: Any, b: Any) -> Scalar:
+    for x, y in ((a, b), (b, a)):
+        if isinstance(x, Lost):
+            x.refuse()
+        if isinstance(x, Traced) and x.is_condition and not x._is_numpy and type(y) is bool:
+            return x if y else negated(x)
+        if scope.tracer() and y is None and id(x) in records().optional:
+            refuse("a list that is traced cannot say whether an item is None")
+    if scope.tracer() and any(twin.thing is root_of(b) for twin in aliases.twins_of(a)):
+        refuse("compiled code cannot know whether these two are one and the same")
+    return a is b
+
+
+def among(x: Any, items: Any) -> Scalar:
+    is_traced = isinstance(data_of(x), Traced) if scope.tracer() else False
+    if is_traced and type(items) in (tuple, list, set, frozenset, range) and len(items) <= 1000:
+        return reduce(or_, [truth(x == item) for item in items], False)
+    return x in items
+
+
+def bound(x: Any) -> Any:
+    """What a variable holds, which Python may find to be nothing."""
+    if type(x) is not Unsure:
+        return x
+    message = (
+        f"a variable is read, but has no value on the way that this call took ({users_line()})"
+    )
+    tracer().require(x.is_bound, UnboundLocalError, message)
+    return x.value
+
+
+def branch(
+    condition: Scalar,
+    yes: Callable[[], Any],
+    no: Callable[[], Any],
+    roots: dict[str, object],
+    dead: Collection[str] = (),
+) -> Any:
+    """The result of the side that is taken, whose changes stand. `roots` lead to all they reach."""
+    ending = watched(roots, dead, lambda watch: _both_sides(watch, condition, (yes, no)))
+    return ending()
+
+
+def _both_sides(watch: Watch, condition: Scalar, sides: tuple[Any, Any]) -> Callable[[], Any]:
+    """Returns what is left to do when the watch has ended."""
+    carried, drafts, outcomes = Carried(watch), [], list[Changes]()
+    for k, side in enumerate(sides):
+        with tracer().draft() as draft:
+            try:
+                result = watch.run(side)
+                outcomes.append(watch.changes() | {RESULT: result})
+                failure = None
+            except Exception as error:
+                errors.defer(error)
+                failure = draft.body([])
+        if failure:  # then the call goes on only by the other side, which needs no branch
+            watch.discard()
+            pair = failure, tracer().body(list, [])
+            branches.either(condition, *(pair[::-1] if k else pair))
+            return sides[1 - k]  # type: ignore[no-any-return]
+        drafts.append(draft)
+        watch.undo()
+        try:
+            watch.require_all_seen()
+        except TraceError as error:
+            refuse(f"this branch is on a traced number, but {str(error).rpartition(' (')[0]}")
+    growth = carried.make_room(1)
+    for changes in outcomes:
+        carried.add(changes, outcomes[0])
+    bodies, pieces = [], []
+    for k in (1, 0):  # a thing may be changed in place, so each side's form shows only in its state
+        with drafts[k]:
+            _in_state(watch, outcomes[k], lambda k=k: carried.widen(outcomes[k]))  # type: ignore[misc]
+    for draft, changes in zip(drafts, outcomes):
+        with draft:
+            found = _in_state(
+                watch, changes, lambda x=changes: (carried.relate(x), carried.pieces(x))
+            )  # type: ignore[misc]
+            pieces.append(found[1])
+            bodies.append(draft.body(found[1]))
+    results = map(_spanning, _results(condition, *bodies), *pieces)
+    built = carried.build(list(results))
+    result = built.pop(RESULT)
+    watch.put(built | watch.dead)
+
+    def ending() -> Any:
+        for each, count in growth:
+            each.grow(count)
+        return result
+
+    return ending
+
+
+def _in_state(watch: Watch, changes: Changes, work: Callable[[], Any]) -> Any:
+    own = {slot: x for slot, x in changes.items() if slot != RESULT}
+    watch.put(own)
+    try:
+        return work()
+    finally:
+        watch.put({slot: watch.start(slot) for slot in own})
+
+
+def _results(condition: Scalar, yes: Body, no: Body) -> list[Scalar]:
+    code = [each for body in (yes, no) for each in body.program.code]
+    work = sum(op not in ("input", "const") for op, _, _ in code)
+    is_cheap = all(
+        op in _CHEAP and (op != "read" or len(operands) == 1) for op, operands, _ in code
+    )
+    if work > _FEW or not is_cheap or any(yes.extents):
+        return branches.either(condition, yes, no)
+    return [ops.where(condition, a, b) for a, b in zip(yes(*yes.captured), no(*no.captured))]

@@ -1,0 +1,195 @@
+"""Tracing the body of a Python loop once, for all the steps that are left."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from micrograd_bp.control.plain import sums
+from micrograd_bp.control.plain.branching import negated
+from micrograd_bp.control.plain.carrying import Carried
+from micrograd_bp.control.plain.forms import Gone, Maybe, Number, Unsure
+from micrograd_bp.control.plain.holders import UNBOUND
+from micrograd_bp.control.plain.watches import Changes, Slot, Watch, records
+from micrograd_bp.engine import calls
+from micrograd_bp.engine.blocks.block import NUMBER, tracer
+from micrograd_bp.engine.blocks.loops import loop
+from micrograd_bp.engine.op import Scalar, Traced
+from micrograd_bp.engine.refusals import TraceError, refuse, users_line
+from micrograd_bp.engine.spans import Span, Term, gap, span_of
+
+_GUESS = 2**32  # of an integer in the state. One that can double in a step may become inexact
+_MAX_TRACES = 30
+
+
+@dataclass
+class Verdict:
+    is_kept: bool = False
+    obstacle: str = ""  # without one, it was not worth keeping
+    is_spoilt: bool = False  # something could not be put back
+    has_traced_the_plain: bool = False
+    growth: list[tuple[Any, float]] = field(default_factory=list)
+
+
+class _Wider(Exception):
+    """The step has shown something new about the state, so it must be traced again."""
+
+
+class Keeper:
+    """`step(k)` runs one step, and says whether the loop was left. `count` may be None."""
+
+    def __init__(
+        self, watch: Watch, step: Callable[[Scalar], Scalar], count: Scalar, has_left: Scalar
+    ) -> None:
+        self.watch, self.step, self.count, self.has_left = watch, step, count, has_left
+        self.carried = Carried(watch)
+        self.strides: dict[Slot, int] = {}  # of integers that grow by the same at each step
+        self.is_while = count is None or has_left is not False
+        span = span_of(count)
+        self.limit = max(span.high, 1) if span and span.terms is not None else None
+        self.is_entered = has_left is False and (count is None or type(count) is int)
+
+    def attempt(self, is_optional: bool, may_lose: bool) -> Verdict:
+        watch, trace, could_unroll = self.watch, tracer(), tracer().can_unroll
+        try:
+            watch.require_all_seen()
+            if is_optional and not self._probe():
+                return Verdict(is_spoilt=bool(watch.snapshot.changed()))
+            trace.can_unroll = could_unroll or is_optional
+            return self._keep(is_optional, may_lose)
+        except Exception as error:
+            if isinstance(error, RecursionError) or records().is_spoilt:
+                raise
+            is_ours = isinstance(error, TraceError)
+            cause = str(error) if is_ours else f"{calls.describe(error)} ({users_line(error)})"
+            watch.discard()
+            return Verdict(obstacle=cause, is_spoilt=bool(watch.snapshot.changed()))
+        finally:
+            trace.can_unroll = could_unroll
+
+    def _probe(self) -> bool:
+        """Run the first step as Python would, to see whether it does anything traced, and what."""
+        watch, carried = self.watch, self.carried
+        watch.is_probing = True
+        with tracer().draft():
+            has_left = watch.run(lambda: self.step(0))
+            is_worth_it = has_left is not True and tracer().size > watch.size
+            if is_worth_it:
+                self.is_while |= has_left is not False
+                changes = {  # which items change will depend on the step
+                    slot: x
+                    for slot, x in carried.alive(watch.changes()).items()
+                    if not isinstance(watch.holder(slot), list | np.ndarray)
+                }
+                for slot, x in changes.items():
+                    start = watch.start(slot)
+                    if _is_integer(start) and _is_integer(x) and not self.is_while:
+                        self.strides |= {} if (stride := gap(start, x)) is None else {slot: stride}
+                carried.add({k: x for k, x in changes.items() if k not in self.strides}, {})
+                carried.widen(changes)
+                carried.make_room(self.limit or math.inf)
+        watch.is_probing = False
+        watch.discard()
+        return is_worth_it
+
+    def _keep(self, is_optional: bool, may_lose: bool) -> Verdict:
+        watch, carried = self.watch, self.carried
+        for _ in range(_MAX_TRACES):
+            carried.widen({})
+            self._require_forms(may_lose)
+            carried.relate({})
+            self.first = carried.pieces({})
+            kinds = [(NUMBER, False)] * (1 + self.is_while) + carried.kinds
+            try:
+                body = tracer().body(lambda *xs: self._body(is_optional, *xs), kinds)
+                break
+            except _Wider:
+                watch.discard()
+        else:
+            refuse("the form of its variables does not settle")
+        growth, last = carried.make_room(self.limit or math.inf), self._emit(body)
+        if self.is_entered:  # then what it began with is gone, unless a step hands that on
+            carried.pairs, carried.outer = self.relation
+        built = carried.build(last)
+        for slot, x in built.items():
+            if type(x) is Unsure and self.is_entered and slot in self.surely_bound:
+                built[slot] = x.value
+        for slot, stride in self.strides.items():
+            built[slot] = watch.start(slot) + stride * self.count
+        watch.put(built | watch.dead)
+        parts = [part for form in carried.forms.values() for part in form.walk()]
+        is_suspect = any(type(x) is Gone or (type(x) is Number and not x.is_value) for x in parts)
+        return Verdict(True, has_traced_the_plain=is_suspect, growth=growth)
+
+    def _require_forms(self, may_lose: bool) -> None:
+        for slot, form in self.carried.forms.items():
+            for part in () if may_lose or type(form) is Maybe else form.walk():
+                if type(part) is Gone and part.is_new:
+                    refuse(f"`{self.watch.name(slot)}` changes its form: {part.cause}")
+
+    def _body(self, is_optional: bool, counter: Scalar, *inputs: Scalar) -> list[Scalar]:
+        watch, carried, links = self.watch, self.carried, len(records().links)
+        i, given = counter.retyped(False, is_whole=True), list(inputs[self.is_while :])
+        i.span = Span.linear(0, Term(i, self.limit, 1)) if self.limit else None
+        for k, x in enumerate(self.first):
+            if is_optional and span_of(x) and isinstance(given[k], Traced):
+                given[k] = given[k].retyped(False, is_whole=True)
+                given[k].span = Span(-_GUESS, _GUESS)
+        starts = {slot: watch.start(slot) + stride * i for slot, stride in self.strides.items()}
+        watch.put(carried.build(given) | starts | watch.dead)
+        has_left = watch.run(lambda: self.step(i))
+        changes = carried.alive(watch.changes())
+        if self._has_learnt(has_left, starts, changes, links):
+            raise _Wider
+        ends = carried.pieces(changes)
+        for start, end in zip(given, ends):
+            if span_of(start) and (span := span_of(end)) and span.size >= 2 * _GUESS:
+                refuse("an integer may grow past 2**52, beyond which it would not be exact")
+        after = Carried(watch)
+        after.forms, after.since = carried.forms, carried.since
+        after.relate(changes)
+        self.relation = after.pairs, after.outer
+        self.surely_bound = {
+            k for k, x in changes.items() if x is not UNBOUND and type(x) is not Unsure
+        }
+        watch.undo()
+        watch.require_all_seen()
+        if self.is_while:
+            return [negated(has_left) & (self.count is None or i + 1 < self.count), *ends]
+        fills = {k: sums.filled_in_turn(i, *pair) for k, pair in enumerate(zip(given, ends))}
+        self.offsets = {k: fill[0] for k, fill in fills.items() if fill}
+        return ends + [fill[1] for fill in fills.values() if fill]
+
+    def _has_learnt(self, has_left: Scalar, starts: Changes, changes: Changes, links: int) -> bool:
+        watch, carried = self.watch, self.carried
+        news = [has_left is not False and not self.is_while]
+        self.is_while |= news[0]
+        for slot, start in starts.items():
+            end = changes.setdefault(slot, watch.start(slot))
+            if self.is_while or not _is_integer(end) or gap(start, end) != self.strides[slot]:
+                del self.strides[slot]
+        rest = {slot: x for slot, x in changes.items() if slot not in self.strides}
+        news += [carried.add(rest, {}), carried.widen(changes)]
+        news += [any(news) or carried.relate(changes)]
+        return any(news) or any(watch.known.issuperset(pair) for pair in records().links[links:])
+
+    def _emit(self, body: Any) -> list[Scalar]:
+        count, first, n = self.count, self.first, self.is_while + len(self.first)
+        if type(count) is int and not self.is_while:
+            if (last := sums.side_by_side(body, count, first, self.offsets)) is not None:
+                return last
+        options = {"is_while": True} if self.is_while else {"limit": self.limit}
+        if self.is_while:
+            first, count = [negated(self.has_left) & (count is None or count > 0), *first], 0.0
+        elif type(count) is not int:
+            count = count * (count > 0)
+        last, _, _ = loop(
+            lambda i, xs, _: (body(i, *xs, *body.captured)[:n], (), ()), count, first, **options
+        )
+        return list(last[self.is_while :])
+
+
+def _is_integer(x: Any) -> bool:
+    return type(x) is int or (isinstance(x, Traced) and x.is_whole)

@@ -1,0 +1,214 @@
+"""`a[i]`, `a[i] = x` and `a += x`, where the index or the number may be more than `a` can take."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from micrograd_bp.arrays.conversion import holds_operands, plain
+from micrograd_bp.arrays.value_array import MaskArray, ValueArray, is_traced_mask
+from micrograd_bp.arrays.whole import indexing
+from micrograd_bp.arrays.whole.array import TracedArray, lifted
+from micrograd_bp.control.plain import aliases
+from micrograd_bp.control.plain.lists import TracedList, has_weights_in_rows, trace_list
+from micrograd_bp.control.plain.references import promote
+from micrograd_bp.control.plain.watches import records
+from micrograd_bp.engine import scope
+from micrograd_bp.engine.blocks.block import tracer
+from micrograd_bp.engine.op import Listed, Operand
+from micrograd_bp.engine.refusals import refuse
+from micrograd_bp.engine.spans import span_of
+
+_ARRAYS = (np.ndarray, ValueArray, MaskArray)
+_CHANGING = frozenset([*_ARRAYS, TracedArray, list, TracedList, dict])
+
+
+def _is_traced(key: Any) -> bool:
+    if type(key) is tuple:
+        return any(map(_is_traced, key))
+    if type(key) is slice:
+        return _is_traced((key.start, key.stop))
+    return isinstance(key, Operand) or type(key) in (TracedArray, ValueArray, MaskArray)
+
+
+def _holds_values(x: Any) -> bool:
+    if isinstance(x, Operand | Listed) or type(x) is TracedArray:
+        return True
+    if isinstance(x, list | tuple):
+        return any(map(_holds_values, x))
+    return isinstance(x, np.ndarray) and holds_operands(plain(x))
+
+
+def read(x: Any, key: Any) -> Any:
+    kind = type(x)
+    if type(key) is int or not _is_traced(key) or not scope.tracer():
+        return x[key]
+    if kind in (list, tuple, range):
+        if type(key) is slice:
+            return (list if kind is range else kind)(_table(x, key)[key])
+        return _table(x, key)[key]
+    if kind not in _ARRAYS or not x.size or is_traced_mask(key):
+        return x[key]
+    part = indexing.read(lifted(x), key)
+    if type(part) is TracedArray and part.shifts:  # NumPy would give a view
+        aliases.link(part, [x, *(twin.thing for twin in aliases.twins_of(x))])
+    return part
+
+
+def _table(items: Any, key: Any) -> TracedList:
+    span = span_of(key)
+    if span and span.terms and tracer().can_unroll and has_weights_in_rows(items):
+        refuse("its rows of weights make one matrix")
+    return TracedList.of(items)  # type: ignore[no-any-return]
+
+
+def _descend(box: list[Any], path: tuple[Any, ...], is_for_a_write: bool) -> None:
+    """Put the part at the end of a path into the box, as a view."""
+    for key in path:
+        is_traced = type(key) is not int and _is_traced(key) and bool(scope.tracer())
+        if is_traced and is_for_a_write:
+            _make_indexable(box)
+        elif is_traced and type(box[0]) in (list, tuple):
+            box[0] = _table(box[0], key)
+        part = box[0].part(key) if type(box[0]) is TracedList else None
+        box[0] = read(box[0], key) if part is None else part
+
+
+def _make_indexable(box: list[Any]) -> None:
+    if type(box[0]) is list:
+        trace_list(box)
+    elif type(box[0]) in _ARRAYS and box[0].size:
+        promote(box, in_one_piece=True)
+
+
+def _prepare(box: list[Any], has_values: bool) -> None:
+    """For a write to the thing in the box."""
+    if type(box[0]) is np.ndarray and box[0].dtype != object and box[0].flags.writeable:
+        watches = records().watches if scope.tracer() else []
+        is_watched = any(not x.is_probing and x.knows(box[0]) for x in watches)
+        if box[0].size and (
+            is_watched or (has_values and (scope.tracer() or box[0].dtype.kind == "f"))
+        ):
+            promote(box)
+
+
+class Place:
+    """What stands before the brackets."""
+
+    __slots__ = ("box", "path")
+
+    def __init__(self, box: list[Any], path: tuple[Any, ...]) -> None:
+        self.box, self.path = box, path
+
+    def __getitem__(self, key: Any) -> Any:
+        box = self.box[:]
+        _descend(box, self.path, is_for_a_write=False)
+        part = read(box[0], key)
+        is_view = type(part) is TracedArray and type(self.box[0]) in (list, tuple, TracedList)
+        if is_view and self.path and part.storage is getattr(box[0], "storage", None):
+            return read(read_along(self.box[0], self.path), key)  # it must not outlive its item
+        return part
+
+    def __setitem__(self, key: Any, x: Any) -> None:
+        box = self.box
+        _descend(box, self.path, is_for_a_write=True)
+        is_traced = type(key) is not int and bool(scope.tracer()) and _is_traced(key)
+        if is_traced:
+            _make_indexable(box)
+        _prepare(box, _holds_values(x))
+        if scope.tracers and type(box[0]) is not TracedList:
+            is_new = isinstance(box[0], dict) and key not in box[0]
+            aliases.before_write(box[0], not is_new and (type(key), type(box[0])) != (slice, list))
+        box[0][key] = x
+
+    def __delitem__(self, key: Any) -> None:
+        _descend(self.box, self.path, is_for_a_write=True)
+        aliases.before_write(self.box[0], keeps_size=False)
+        del self.box[0][key]
+
+
+def read_along(x: Any, path: tuple[Any, ...]) -> Any:
+    for key in path:
+        x = read(x, key)
+    return x
+
+
+def at(x: Any, *path: Any) -> Any:
+    is_simple = not path and type(x) is not np.ndarray and not scope.tracers
+    return x if is_simple else Place([x], path)
+
+
+def changing(x: Any) -> Any:
+    """For a store into an attribute."""
+    aliases.before_write(x)
+    return x
+
+
+class _Update:
+    """The left side of `+=`, if that changes it in place."""
+
+    __slots__ = ("box",)
+
+    def __init__(self, box: list[Any]) -> None:
+        self.box = box
+
+
+def _in_place(operation: Callable[[Any, Any], Any]) -> Callable[[_Update, Any], Any]:
+    def method(self: _Update, other: Any) -> Any:
+        box = self.box
+        if type(box[0]) in _ARRAYS and isinstance(other, Listed):
+            other = other.unlisted()
+        _prepare(box, _holds_values(other))
+        aliases.before_write(box[0], keeps_size=isinstance(box[0], np.ndarray))
+        return operation(box.pop(), other)
+
+    return method
+
+
+OPERATORS = (
+    ["iadd", "isub", "imul", "itruediv", "ipow", "imod", "ifloordiv", "imatmul", "iand", "ior", "ixor", "ilshift", "irshift"]
+)
+for _name in OPERATORS:
+    setattr(_Update, f"__{_name}__", _in_place(getattr(operator, _name)))
+
+
+def updatable(x: Any) -> Any:
+    return _Update([x]) if type(x) in _CHANGING else x
+
+
+class _Updating:
+    """What stands before the brackets or the dot, on the left side of `+=`."""
+
+    __slots__ = ("_mg_box", "_mg_path")
+
+    def __getitem__(self, key: Any) -> Any:
+        box, path = _state(self)
+        _descend(box, path, is_for_a_write=True)
+        object.__setattr__(self, "_mg_path", ())
+        if type(key) is not int and scope.tracer() and _is_traced(key):
+            _make_indexable(box)
+        if not isinstance(box[0], np.ndarray):
+            return updatable(read(box[0], key))
+        part = box[0][key]  # a copy, which is written back
+        return _Update([part.copy()]) if isinstance(part, np.ndarray) else part
+
+    def __setitem__(self, key: Any, x: Any) -> None:
+        Place(*_state(self))[key] = x
+
+    def __getattribute__(self, name: str) -> Any:
+        return updatable(getattr(_state(self)[0][0], name))
+
+    def __setattr__(self, name: str, x: Any) -> None:
+        setattr(changing(_state(self)[0][0]), name, x)
+
+
+def _state(x: _Updating) -> tuple[Any, Any]:
+    return object.__getattribute__(x, "_mg_box"), object.__getattribute__(x, "_mg_path")
+
+
+def updating(x: Any, *path: Any) -> _Updating:
+    made = _Updating()
+    object.__setattr__(made, "_mg_box", [x])
+    object.__setattr__(made, "_mg_path", path)
+    return made

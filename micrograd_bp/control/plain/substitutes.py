@@ -1,0 +1,253 @@
+"""Stand-ins for the functions that would ask a Value for its plain number.
+
+Each does what its original does, unless it is given something of ours.
+"""
+
+import builtins
+import itertools
+import math
+import re
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from micrograd_bp.arrays import ufuncs
+from micrograd_bp.arrays.conversion import holds_operands
+from micrograd_bp.arrays.value_array import (
+    MaskArray,
+    ValueArray,
+    is_traced_mask,
+    retyped,
+    wrap,
+    wrap_mask,
+)
+from micrograd_bp.arrays.whole.array import TracedArray, is_large
+from micrograd_bp.control.plain import reductions, rows
+from micrograd_bp.control.plain.branching import negated, truth
+from micrograd_bp.control.plain.holders import Lost
+from micrograd_bp.control.plain.lists import TracedList
+from micrograd_bp.engine import Value, handlers, ops, scope
+from micrograd_bp.engine.functions import dot
+from micrograd_bp.engine.op import Listed, Operand, Scalar, Traced
+from micrograd_bp.engine.value import data_of
+
+_OURS = (ValueArray, MaskArray, TracedArray)
+
+
+def _log(x: Scalar, *base: Scalar) -> Scalar:
+    return ops.divide(ops.log(x), ops.log(*base)) if base else ops.log(x)
+
+
+def _hypot(*xs: Scalar) -> Scalar:
+    return reduce(ops.hypot, xs) if xs[1:] else abs(xs[0])
+
+
+def _isclose(a: Scalar, b: Scalar, *, rel_tol: Scalar = 1e-9, abs_tol: Scalar = 0.0) -> Scalar:
+    a, b = data_of(a), data_of(b)
+    tolerance = ops.maximum(rel_tol * ops.maximum(abs(a), abs(b)), abs_tol)
+    return (a == b) | ((abs(a - b) <= tolerance) & (abs(a - b) < math.inf))
+
+
+_MATH: dict[str, Callable[..., Scalar]] = {
+    **{name: op for name, op in ops.OPS.items() if name not in ("floor", "ceil", "trunc")},
+    **{name: ufuncs.NUMBERS[name] for name in ("exp2", "fabs", "degrees", "radians")},
+    "pow": ufuncs.NUMBERS["power"],
+    "remainder": lambda a, b: a - b * ops.rint(ops.divide(data_of(a), data_of(b))),
+    "log": _log,
+    "hypot": _hypot,
+}
+_TESTS = {name: ufuncs.CONDITIONS[name] for name in ("isnan", "isinf", "isfinite")}
+_OF_SEQUENCES: dict[str, Callable[..., Scalar]] = {
+    "fsum": lambda xs: _compensated(xs),
+    "dist": lambda p, q: _hypot(*(a - b for a, b in zip(p, q, strict=True))),
+    "sumprod": dot,
+}
+
+
+def _compensated(xs: list[Scalar]) -> Scalar:
+    """Neumaier's sum. What rounding lost has no gradient."""
+    total, lost = xs[0], 0.0
+    for x in xs[1:]:
+        a, b, total = data_of(total), data_of(x), total + x
+        part = data_of(total) - a
+        lost = lost + ((a - (data_of(total) - part)) + (b - part))
+    return total + ops.where(abs(lost) < math.inf, lost, 0.0)
+
+
+def _for_math(original: Callable[..., Any], ours: Callable[..., Scalar]) -> Callable[..., Any]:
+    def substitute(*xs: Any) -> Any:
+        for x in xs:
+            if isinstance(x, Operand):
+                break
+        else:
+            return original(*xs)
+        if getattr(scope.this_thread.call, "needs_watch", False):
+            handlers.honour_math(original, list(map(data_of, xs)))
+        result = ours(*xs)
+        return retyped(result, False) if getattr(result, "_is_numpy", False) else result
+
+    return substitute
+
+
+def _for_test(original: Callable[..., Any], ours: Callable[..., Scalar]) -> Callable[..., Any]:
+    def substitute(*xs: Any, **options: Any) -> Any:
+        is_ours = any(isinstance(x, Operand) for x in xs)
+        return truth(ours(*xs, **options)) if is_ours else original(*xs, **options)
+
+    return substitute
+
+
+def _for_sequences(original: Callable[..., Any], ours: Callable[..., Scalar]) -> Callable[..., Any]:
+    def substitute(*sequences: Any) -> Any:
+        lists = list(map(list, sequences))
+        is_ours = any(isinstance(x, Operand) for each in lists for x in each)
+        return (ours if is_ours else original)(*lists)
+
+    return substitute
+
+
+def _single(x: Any) -> Any:
+    """The element of an array that has only one."""
+    is_single = isinstance(x, np.ndarray) and x.dtype == object and x.size == 1
+    return x.reshape(-1)[0] if is_single else x
+
+
+def _float(kind: type, *args: Any) -> Any:
+    if len(args) != 1 or not isinstance(x := _single(args[0]), Value | Traced):
+        is_array = kind is np.float64 and args and type(args[0]) in (*_OURS, list, TracedList)
+        return _array(np.array, args[0], float) if is_array else kind(*args)
+    return retyped(x, is_numpy=kind is np.float64)
+
+
+def _int(kind: type, *args: Any, **options: Any) -> Any:
+    x = data_of(_single(args[0])) if len(args) == 1 and not options else None
+    if not isinstance(x, Traced):
+        return kind(*args, **options)
+    return math.trunc(x).retyped(kind is not int, is_whole=True)  # type: ignore[call-overload]
+
+
+def _has_ours(x: Any) -> bool:
+    if type(x) is list or type(x) is tuple:
+        return not set(map(type, x)) <= {float, int} and any(map(_has_ours, x))
+    if type(x) is np.ndarray:
+        return holds_operands(x)
+    return isinstance(x, Operand | Listed) or type(x) in _OURS
+
+
+def _array(original: Callable[..., Any], object: Any, dtype: Any = None, **options: Any) -> Any:
+    """NumPy would make an array of bare objects, or ask each for its number."""
+    is_float = dtype is None or np.dtype(dtype) == float
+    if not (is_float and _has_ours(object)) or options.keys() - {"copy", "ndmin"}:
+        return original(object, dtype, **options)
+    x = object.unlisted() if isinstance(object, Listed) else object
+    if type(x) in _OURS:
+        x = x.copy() if options.get("copy", original is np.array) else x
+    elif type(x) in (list, tuple) and any(type(y) in (TracedArray, TracedList) for y in x):
+        x = np.stack([_array(np.asarray, y) for y in x])
+    elif (x := np.array(x, builtins.object)).ndim and any(map(np.ndim, x.flat[:1])):
+        raise ValueError("setting an array element with a sequence: the rows differ in length")
+    else:
+        x = wrap_mask(x) if is_traced_mask(x) else wrap(x)
+    x = x * 1.0 if dtype is not None and is_traced_mask(x) else x
+    missing = options.get("ndmin", 0) - np.ndim(x)
+    return np.reshape(x, (1,) * missing + np.shape(x)) if missing > 0 else x
+
+
+def _full(shape: Any, fill_value: Any, dtype: Any = None, **options: Any) -> Any:
+    if not _has_ours(fill_value) or options or not (dtype is None or np.dtype(dtype) == float):
+        return np.full(shape, fill_value, dtype, **options)
+    x, blank = _array(np.asarray, fill_value, dtype), np.zeros(shape)
+    if scope.tracer() and is_large(blank.size):
+        return np.where(blank == 0, x, x)
+    return _array(np.array, np.broadcast_to(np.asarray(x, object), blank.shape).tolist())
+
+
+def _plain_kind(x: Any) -> Any:
+    """The type of what it stands for, if it is something of ours."""
+    if isinstance(x, Lost):
+        x.refuse()
+    if isinstance(x, Traced):
+        kind = bool if x.is_condition else int if x.is_whole else float
+    elif isinstance(x, Value) and _is_argument(x):
+        kind = float
+    else:
+        return {TracedList: list, TracedArray: np.ndarray}.get(type(x))
+    return np.dtype(kind).type if x._is_numpy else kind
+
+
+def _is_argument(x: Value) -> bool:
+    call = scope.this_thread.call
+    return call is not None and not x._operands and call.carries_gradient(x)
+
+
+def _isinstance(x: Any, kinds: Any) -> bool:
+    return isinstance(x, kinds) or bool((kind := _plain_kind(x)) and issubclass(kind, kinds))
+
+
+def _type(x: Any, *more: Any, **options: Any) -> Any:
+    return (not isinstance(x, Value) and _plain_kind(x)) or type(x, *more, **options)
+
+
+def _value(data: Any, label: str = "") -> Value:
+    """An argument passes for a float, so it may be made a Value."""
+    return data if isinstance(data, Value) and _is_argument(data) else Value(data, label)
+
+
+def _list(*items: Any) -> Any:
+    return items[0].copy() if len(items) == 1 and type(items[0]) is TracedList else list(*items)
+
+
+def _divmod(a: Any, b: Any) -> Any:
+    return (a // b, a % b) if isinstance(a, Operand) or isinstance(b, Operand) else divmod(a, b)
+
+
+def formatted(text: str, values: Any) -> str:
+    """`text % values`, in which a traced number shows as such."""
+    items = values if type(values) is tuple else (values,)
+    if not any(isinstance(x, Operand) for x in items):
+        return text % values
+    given = iter(items)
+
+    def shown(found: re.Match[str]) -> str:
+        x = () if found[0] == "%%" else data_of(next(given))
+        return format(x, found[1].strip("sri")) if isinstance(x, Traced) else found[0] % x
+
+    return re.sub(r"%([-+ #\d.]*[a-zA-Z%])", shown, text)
+
+
+# By the identity of the original
+EAGER: dict[int, Callable[..., Any]] = {
+    **{
+        id(original): wrapper(original, ours)
+        for wrapper, table in (
+            (_for_math, _MATH),
+            (_for_test, _TESTS | {"isclose": _isclose}),
+            (_for_sequences, _OF_SEQUENCES),
+        )
+        for name, ours in table.items()
+        if (original := getattr(math, name, None))
+    },
+    **{id(kind): partial(_float, kind) for kind in (float, np.float64)},
+    **{id(f): partial(_array, f) for f in (np.array, np.asarray, np.asanyarray)},
+    id(np.full): _full,
+    id(divmod): _divmod,
+    id(isinstance): _isinstance,
+    id(Value): _value,
+}
+TRACED: dict[int, Callable[..., Any]] = EAGER | {
+    **{id(kind): partial(_int, kind) for kind in (int, np.int64)},
+    **{id(f): partial(reductions.extreme, f) for f in (min, max)},
+    id(sum): reductions.total,
+    id(any): reductions.is_any,
+    id(all): lambda items: negated(reductions.is_any(items, False)),
+    id(bool): lambda x=False: truth(x),
+    id(len): rows.length_of,
+    id(range): rows.range_of,
+    id(list): _list,
+    id(type): _type,
+    id(np.empty): np.zeros,  # or two traces would differ
+    id(np.empty_like): np.zeros_like,
+}
+HEADERS = rows.HEADERS | {id(itertools.count): rows.count_from}
