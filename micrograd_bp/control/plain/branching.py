@@ -1,6 +1,7 @@
 """Conditions, and a branch on one that is traced."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from functools import reduce
 from operator import or_
 from typing import Any
@@ -158,17 +159,16 @@ def _both_sides(watch: Watch, condition: Scalar, sides: tuple[Any, Any]) -> Call
     growth = carried.make_room(1)
     for changes in outcomes:
         carried.add(changes, outcomes[0])
-    bodies, pieces = [], []
-    for k in (1, 0):  # a thing may be changed in place, so each side's form shows only in its state
-        with drafts[k]:
-            _in_state(watch, outcomes[k], lambda k=k: carried.widen(outcomes[k]))  # type: ignore[misc]
+    carried.widen(outcomes[1])
     for draft, changes in zip(drafts, outcomes):
-        with draft:
-            found = _in_state(
-                watch, changes, lambda x=changes: (carried.relate(x), carried.pieces(x))
-            )  # type: ignore[misc]
-            pieces.append(found[1])
-            bodies.append(draft.body(found[1]))
+        with draft, _as_after(watch, changes):
+            carried.widen(changes)
+    bodies, pieces = [], []
+    for draft, changes in zip(drafts, outcomes):
+        with draft, _as_after(watch, changes):
+            carried.relate(changes)
+            pieces.append(carried.pieces(changes))
+            bodies.append(draft.body(pieces[-1]))
     results = map(_spanning, _results(condition, *bodies), *pieces)
     built = carried.build(list(results))
     result = built.pop(RESULT)
@@ -182,13 +182,12 @@ def _both_sides(watch: Watch, condition: Scalar, sides: tuple[Any, Any]) -> Call
     return ending
 
 
-def _in_state(watch: Watch, changes: Changes, work: Callable[[], Any]) -> Any:
+@contextmanager
+def _as_after(watch: Watch, changes: Changes) -> Iterator[None]:
     own = {slot: x for slot, x in changes.items() if slot != RESULT}
     watch.put(own)
-    try:
-        return work()
-    finally:
-        watch.put({slot: watch.start(slot) for slot in own})
+    yield
+    watch.put({slot: watch.start(slot) for slot in own})
 
 
 def _results(condition: Scalar, yes: Body, no: Body) -> list[Scalar]:

@@ -32,7 +32,11 @@ class Carried:
             yield slot, form, changes[slot] if slot in changes else self.watch.start(slot)
 
     def widen(self, changes: Changes) -> bool:
-        """Whether the forms had to change, to hold these too."""
+        """Whether the forms had to change, to hold these too.
+
+        What is rebound may also have been written to or lost since. So call this first with all
+        things as they were, and then as they are.
+        """
         old = dict(self.forms)
         for slot, _, x in list(self.values(changes)):
             self.forms[slot] = self._fitted(slot, joined(self.forms[slot], Same(x)))

@@ -88,7 +88,7 @@ class Keeper:
                     if _is_integer(start) and _is_integer(x) and not self.is_while:
                         self.strides |= {} if (stride := gap(start, x)) is None else {slot: stride}
                 carried.add({k: x for k, x in changes.items() if k not in self.strides}, {})
-                carried.widen(changes)
+                watch.as_it_was(lambda: carried.widen(changes))
                 carried.make_room(self.limit or math.inf)
         watch.is_probing = False
         watch.discard()
@@ -171,7 +171,8 @@ class Keeper:
             if self.is_while or not _is_integer(end) or gap(start, end) != self.strides[slot]:
                 del self.strides[slot]
         rest = {slot: x for slot, x in changes.items() if slot not in self.strides}
-        news += [carried.add(rest, {}), carried.widen(changes)]
+        news += [carried.add(rest, {}), watch.as_it_was(lambda: carried.widen(changes))]
+        news += [carried.widen(changes)]
         news += [any(news) or carried.relate(changes)]
         return any(news) or any(watch.known.issuperset(pair) for pair in records().links[links:])
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Hashable
 from types import FunctionType
 from typing import Any, TypeAlias
 
-from micrograd_bp.arrays.whole.array import TracedArray
+from micrograd_bp.arrays.whole.array import Storage, TracedArray
 from micrograd_bp.control.plain.holders import UNBOUND, contents, is_holder, keyed, put, root_of
 from micrograd_bp.engine import calls, scope
 from micrograd_bp.engine.blocks.block import tracer
@@ -127,7 +127,17 @@ class Watch:
             twin.refresh()
 
     def undo(self) -> None:
+        for key, (_, holder) in self.holders.items():
+            if type(holder) is Storage and holder.written():  # perhaps in a body that has ended
+                holder.replace(self.before[key][0])
         self.put({slot: self.start(slot) for slot in self.changes()})
+
+    def as_it_was(self, work: Callable[[], Result]) -> Result:
+        changes = self.changes()
+        self.undo()
+        result = work()
+        self.put(changes)
+        return result
 
     def require_all_seen(self) -> None:
         """Call after `undo`."""
