@@ -229,6 +229,10 @@ class _Writer:
         targets, results = {}, self.uses.results[i]
         flags = self.varying[i] or [False] * len(detail[-1].outputs)
         owned = {k: self._start(j) for k, j in results.items() if j in self.updates.bases}
+        for k in self.updates.unread.get(i, ()):
+            start: Any = given[1 + k]
+            owned[k] = given[1 + k] = self.place.memory.array(self.lanes, start.size, flags[k])
+            self.lanes.copy(start, owned[k])
         for k, j in results.items():
             if k in owned:
                 spots = [n for n, x in enumerate(self.code[i][1]) if x == self.updates.bases[j]]

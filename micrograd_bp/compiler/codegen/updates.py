@@ -30,6 +30,7 @@ class Updates:
         self.order: Sequence[int] = range(program.inputs, len(self.code))
         self.bases: dict[int, int] = {}  # of each update
         self.in_place: set[int] = set()  # the other updates begin with a copy
+        self.unread: dict[int, list[int]] = {}  # a loop's states that are updates, but no results
         self.overwritten: set[int] = set()
         self.waits: dict[int, set[int]] = defaultdict(set)  # for these, besides its operands
         if not (owned or "write" in program.ops):
@@ -87,6 +88,7 @@ class Updates:
             return {}
         found = (self._in_loop if op == "loop" else self._in_cond)(operands, *detail)
         results = {self.code[j][2].position: j for j in self.users[i]}
+        self.unread[i] = [k for k in found if k not in results and op == "loop"]
         return {results[k]: base for k, base in found.items() if k in results}
 
     def _worth_trying(self, arrays: Iterable[int], *bodies: Program) -> set[int]:

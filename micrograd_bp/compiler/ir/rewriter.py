@@ -41,6 +41,16 @@ class Rewriter(Simplifier):
             return self.copy_loop(detail[0], detail[1], given)
         return self.copy_cond(detail, given) if op == "cond" else self.add(op, given, detail)
 
+    def bring(self, code: Sequence[Instruction], wanted: list[int], moved: Moved) -> None:
+        """Copy these ahead of their turn."""
+        missing = set()
+        for i in wanted:
+            if i not in moved and i not in missing:
+                missing.add(i)
+                wanted += code[i][1]
+        for i in sorted(missing):
+            moved[i] = self.copy(code[i], moved)
+
     def copy_cond(self, both: Sequence[Program], operands: Sequence[int]) -> Sequence[int]:
         yes, no = both
         sides = [(yes, operands[1 : 1 + yes.inputs]), (no, operands[1 + yes.inputs :])]

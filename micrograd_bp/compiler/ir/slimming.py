@@ -4,17 +4,21 @@ The loop that goes back is cut in two. The half that reads the array needs only 
 loop knew, so it moves there, and its results are stacked instead.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import reduce
+from operator import or_
 from typing import Any, NamedTuple
 
-from micrograd_bp.compiler.ir.program import REGIONS, Instruction, Program, extent_of
-from micrograd_bp.compiler.ir.rewriter import PARALLEL, Made, Moved, Rewriter, Share
+from micrograd_bp.compiler.ir.program import REGIONS, Instruction, Program, bodies_of, extent_of
+from micrograd_bp.compiler.ir.rewriter import PARALLEL, Made, Rewriter, Share
 
 
 def slimmed(program: Program) -> Program:
     """From the outside in, a level at a time."""
-    while "write" in program.ops and _has_cuts(program):
+    while _has(_cuts, program):
         program = _Slimmer.apply(program)
+        while _has(_pairs, program):
+            program = _Joiner.apply(program)
     return program
 
 
@@ -140,35 +144,42 @@ def _is_tape(code: Sequence[Instruction], i: int, loop: int) -> bool:
     return op in ("write", "merge")
 
 
-def _cuts(program: Program, source: int) -> dict[int, _Halves]:
-    """Of the loops that go over this one's tapes, where that saves memory."""
-    code, after, found = program.code, {source}, {}
-    if code[source][0] != "loop" or "write" not in code[source][2][1].ops:
-        return {}
-    own = code[source][2][0]
-    for i in range(source + 1, len(code)):
-        op, operands, detail = code[i]
-        if after.isdisjoint(operands):
+def _cuts(program: Program) -> dict[int, dict[int, _Halves]]:
+    """For each loop that writes, those that go over its tapes, where a cut saves memory."""
+    code, found = program.code, dict[int, dict[int, _Halves]]()
+    bits: dict[int, int] = {}  # one for each loop that writes
+    behind = [0] * len(code)  # those that each value depends on
+    for i, (op, operands, detail) in enumerate(code):
+        behind[i] = reduce(or_, [behind[j] for j in operands], 0)
+        if op != "loop":
             continue
-        after.add(i)
-        if op != "loop" or detail[0].is_while:
-            continue
-        steps, body = detail
-        shares = dict(enumerate(steps.shares, 1 + steps.states))
-        tapes = {k for k in shares if _is_tape(code, operands[k], source)}
-        stacks = {k for k in shares if _stack_at(code, operands[k], source) is not None}
-        known = [k for k, j in enumerate(operands) if k > steps.states and j not in after]
-        count = code[operands[0]]
-        is_alike = count[1] == (source,) if own.is_while else operands[0] == code[source][1][0]
-        if tapes and is_alike:
-            sizes = [shares[k] for k in tapes]
-            try:
-                halves = _cut(body, sorted({0, *known, *stacks}), tapes, min(sizes))
-            except _Stuck:
-                continue
-            if sum(m or 1 for m in halves.handed) < sum(sizes):
-                found[i] = halves
+        makers = (code[j][1][0] for j in operands[1:] if code[j][0] == "result")
+        for source in filter(bits.__contains__, dict.fromkeys(makers)):
+            earlier = [k for k, j in enumerate(operands) if not behind[j] & bits[source]]
+            if halves := _cut_loop(code, i, source, earlier):
+                found.setdefault(source, {})[i] = halves
+                break
+        if "write" in detail[1].ops:
+            bits[i] = 1 << len(bits)
+            behind[i] |= bits[i]
     return found
+
+
+def _cut_loop(code: Sequence[Instruction], i: int, source: int, earlier: list[int]) -> _Halves | None:
+    """`earlier` are the positions of its operands that do not depend on the source."""
+    (_, operands, (steps, body)), (_, (count, *_), (own, _)) = code[i], code[source]
+    shares = dict(enumerate(steps.shares, 1 + steps.states))
+    tapes = {k for k in shares if _is_tape(code, operands[k], source)}
+    is_alike = code[operands[0]][1] == (source,) if own.is_while else operands[0] == count
+    if steps.is_while or not (tapes and is_alike):
+        return None
+    known = {0, *(k for k in shares if _stack_at(code, operands[k], source) is not None)}
+    known |= {k for k in earlier if k > steps.states}
+    try:
+        halves = _cut(body, sorted(known), tapes, min(shares[k] for k in tapes))
+    except _Stuck:
+        return None
+    return halves if sum(m or 1 for m in halves.handed) < sum(shares[k] for k in tapes) else None
 
 
 def _stack_at(code: Sequence[Instruction], i: int, loop: int) -> int | None:
@@ -178,11 +189,9 @@ def _stack_at(code: Sequence[Instruction], i: int, loop: int) -> int | None:
     return int(code[i][2].position) if is_stack else None
 
 
-def _has_cuts(program: Program) -> bool:
-    inner = (body for op, _, detail in program.code if op in REGIONS for body in detail)
-    return any(_cuts(program, i) for i in range(len(program.code))) or any(
-        isinstance(body, Program) and "write" in body.ops and _has_cuts(body) for body in inner
-    )
+def _has(find: Callable[[Program], object], program: Program) -> bool:
+    inner = (body for instruction in program.code for body in bodies_of(instruction))
+    return "write" in program.ops and (bool(find(program)) or any(_has(find, x) for x in inner))
 
 
 class _Slimmer(Rewriter):
@@ -192,6 +201,7 @@ class _Slimmer(Rewriter):
         if self.is_moving or "write" not in program.ops:
             return super().copy_all(program, moved)
         code, waiting = program.code, dict[int, tuple[_Halves, Sequence[int]]]()
+        cuts = _cuts(program)
         for i in range(program.inputs, len(code)):
             if i in moved:
                 continue
@@ -199,8 +209,8 @@ class _Slimmer(Rewriter):
                 halves, stacks = waiting[i]
                 given = {k: moved[j] for k, j in enumerate(code[i][1]) if k not in halves.large}
                 moved[i] = _late_loop(self, code[i][2][0], halves, given, stacks)
-            elif cuts := {j: each for j, each in _cuts(program, i).items() if j not in waiting}:
-                waiting |= self.extended(code, i, cuts, moved)
+            elif i in cuts:
+                waiting |= self.extended(code, i, cuts[i], moved)
             else:
                 moved[i] = self.copy(code[i], moved)
 
@@ -238,12 +248,41 @@ class _Slimmer(Rewriter):
         moved[source] = [*last, *stacks[: steps.stacks], *sums]
         return {j: (halves, [next(more) for _ in halves.handed]) for j, halves in cuts.items()}
 
-    def bring(self, code: Sequence[Instruction], wanted: list[int], moved: Moved) -> None:
-        """Copy these ahead of their turn."""
-        missing = set()
-        for i in wanted:
-            if i not in moved and i not in missing:
-                missing.add(i)
-                wanted += code[i][1]
-        for i in sorted(missing):
-            moved[i] = self.copy(code[i], moved)
+
+def _pairs(program: Program) -> dict[int, int]:
+    """Branches that write into the same array on the same condition, and do not need each other."""
+    code, firsts, pairs = program.code, dict[tuple[int, int], int](), {}
+    for i, (op, operands, bodies) in enumerate(code):
+        if op != "cond" or not any("write" in body.ops for body in bodies):
+            continue
+        arrays = [j for j in operands if extent_of(code[j])]
+        for first in {firsts.setdefault((operands[0], j), i) for j in arrays} - {i}:
+            after = {first}
+            after.update(j for j in range(first, i + 1) if not after.isdisjoint(code[j][1]))
+            if i not in after and {first, i}.isdisjoint([*pairs, *pairs.values()]):
+                pairs[first] = i
+    return pairs
+
+
+class _Joiner(Rewriter):
+    """A moved half of a branch repeats its writes. In one branch with them, they are done once."""
+
+    def copy_all(self, program: Program, moved: Any) -> None:
+        code, pairs = program.code, _pairs(program)
+        for i in range(program.inputs, len(code)):
+            if i in pairs and moved.keys().isdisjoint([i, pairs[i]]):
+                self.bring(code, list(code[pairs[i]][1]), moved)
+                moved[i], moved[pairs[i]] = self.together([code[i], code[pairs[i]]], moved)
+            elif i not in moved:
+                moved[i] = self.copy(code[i], moved)
+
+    def together(self, both: list[Instruction], moved: Any) -> tuple[Sequence[int], Sequence[int]]:
+        def side(k: int) -> list[int]:
+            outputs = []
+            for _, (_, *given), bodies in both:
+                inputs = given[bodies[0].inputs :] if k else given[: bodies[0].inputs]
+                outputs += self.inline(bodies[k], [moved[j] for j in inputs])
+            return outputs
+
+        results, count = self.cond(moved[both[0][1][0]], side), len(both[0][2][0].outputs)
+        return results[:count], results[count:]

@@ -20,7 +20,7 @@ from micrograd_bp.engine.op import Scalar, Traced
 from micrograd_bp.engine.refusals import TraceError, refuse, users_line
 from micrograd_bp.engine.spans import gap
 
-LONG = 50  # steps
+LONG = 32  # steps
 HEAVY = 3000  # instructions, if the loop were unrolled
 _WARM_UP = 8, 400  # steps and instructions of a `while` on a plain condition
 _ATTEMPTS = 3  # the first steps may give the variables their forms

@@ -151,6 +151,17 @@ def _whole(x: Any) -> Scalar:
     return x.retyped(False, is_whole=True)
 
 
+def arange(*ends: Any, **options: Any) -> Any:
+    is_traced = any(getattr(x, "is_whole", False) for x in ends)
+    is_whole = all(isinstance(x, int | np.integer) or getattr(x, "is_whole", False) for x in ends)
+    if options or not is_whole:
+        return np.arange(*ends, **options)
+    rows: Any = range_of(*ends) if is_traced else rows_of(range(*ends))
+    start = rows.start
+    start = start.retyped(True, is_whole=True) if isinstance(start, Traced) else np.int64(start)
+    return Range(start, rows.step, rows.count)
+
+
 def count_from(start: Any = 0, step: Any = 1) -> Any:
     return Range(start, step, None)
 

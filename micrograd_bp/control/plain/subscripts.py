@@ -25,7 +25,7 @@ _CHANGING = frozenset([*_ARRAYS, TracedArray, list, TracedList, dict])
 
 
 def _is_traced(key: Any) -> bool:
-    if type(key) is tuple:
+    if type(key) is tuple or type(key) is list:
         return any(map(_is_traced, key))
     if type(key) is slice:
         return _is_traced((key.start, key.stop))
@@ -114,6 +114,11 @@ class Place:
         box = self.box
         _descend(box, self.path, is_for_a_write=True)
         is_traced = type(key) is not int and bool(scope.tracer()) and _is_traced(key)
+        if is_traced and type(key) is list and isinstance(box[0], np.ndarray):  # a swap of rows
+            rows = np.broadcast_to(np.copy(x), (len(key), *box[0].shape[1:]))
+            for k, row in zip(key, rows):
+                Place(box, ())[k] = row
+            return
         if is_traced:
             _make_indexable(box)
         _prepare(box, _holds_values(x))

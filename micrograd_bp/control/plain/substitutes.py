@@ -9,7 +9,7 @@ import math
 import re
 from collections.abc import Callable
 from functools import partial, reduce
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -31,6 +31,7 @@ from micrograd_bp.control.plain.lists import TracedList
 from micrograd_bp.engine import Value, handlers, ops, scope
 from micrograd_bp.engine.functions import dot
 from micrograd_bp.engine.op import Listed, Operand, Scalar, Traced
+from micrograd_bp.engine.refusals import refuse
 from micrograd_bp.engine.value import data_of
 
 _OURS = (ValueArray, MaskArray, TracedArray)
@@ -50,6 +51,10 @@ def _isclose(a: Scalar, b: Scalar, *, rel_tol: Scalar = 1e-9, abs_tol: Scalar = 
     return (a == b) | ((abs(a - b) <= tolerance) & (abs(a - b) < math.inf))
 
 
+def _refuse(name: str, *_: Scalar) -> NoReturn:
+    refuse(f"math.{name} has no derivative here; define one with mg.primitive")
+
+
 _MATH: dict[str, Callable[..., Scalar]] = {
     **{name: op for name, op in ops.OPS.items() if name not in ("floor", "ceil", "trunc")},
     **{name: ufuncs.NUMBERS[name] for name in ("exp2", "fabs", "degrees", "radians")},
@@ -57,6 +62,8 @@ _MATH: dict[str, Callable[..., Scalar]] = {
     "remainder": lambda a, b: a - b * ops.rint(ops.divide(data_of(a), data_of(b))),
     "log": _log,
     "hypot": _hypot,
+    **{name: partial(_refuse, name) for name in ("gamma", "lgamma", "modf", "frexp", "nextafter")},
+    "ldexp": lambda x, exponent: x * ops.fixed_power(2.0, data_of(exponent)),
 }
 _TESTS = {name: ufuncs.CONDITIONS[name] for name in ("isnan", "isinf", "isfinite")}
 _OF_SEQUENCES: dict[str, Callable[..., Scalar]] = {
@@ -250,4 +257,4 @@ TRACED: dict[int, Callable[..., Any]] = EAGER | {
     id(np.empty): np.zeros,  # or two traces would differ
     id(np.empty_like): np.zeros_like,
 }
-HEADERS = rows.HEADERS | {id(itertools.count): rows.count_from}
+HEADERS = rows.HEADERS | {id(itertools.count): rows.count_from, id(np.arange): rows.arange}

@@ -9,7 +9,7 @@ from micrograd_bp.control.rewrite.templates import expression, placed, statement
 _IN_PLACE = {ast.Add: "iadd", ast.Sub: "isub", ast.Mult: "imul", ast.Div: "itruediv"}
 _IN_PLACE |= {ast.Pow: "ipow", ast.Mod: "imod", ast.FloorDiv: "ifloordiv", ast.MatMult: "imatmul"}
 _IN_PLACE |= {ast.BitAnd: "iand", ast.BitOr: "ior", ast.BitXor: "ixor"}
-_HEADERS = {"zip", "enumerate", "reversed", "count"}
+_HEADERS = {"zip", "enumerate", "reversed", "count", "arange"}
 _REPORTERS = {"print", "debug", "info", "warning", "warn", "error", "write", "set_description"}
 _BINDING = (ast.NamedExpr, ast.Yield, ast.YieldFrom, ast.Await)  # they cannot move into a lambda
 
