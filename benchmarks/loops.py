@@ -1,4 +1,7 @@
-"""Loops, branches and data beside JAX. Each workload is written once, for either library."""
+"""Loops, branches and data in plain Python, beside JAX, our own `scan`, and Numba for the value.
+
+The versions here, with `scan`, `while_loop`, `cond` and `vmap`, run on either library.
+"""
 
 import itertools
 import sys
@@ -7,9 +10,11 @@ from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
+import numba
 import numpy as np
 
 import micrograd_bp as mg
+import plain_python as plain
 from functions import black_scholes, rk4_step
 from timing import duration, header, once, peak_memory, race, report
 
@@ -142,60 +147,81 @@ def scans(*functions, modes=None):
     }
 
 
-def measure(name, make, args, ways):
+def measure(name, transform, by_scan, as_written, args, ways, value=None, fixed=()):
+    """`fixed` are more arguments of the plain function, which are part of its code."""
     if not all(word in name for word in sys.argv[1:]):
         return
-    ours, placed = partial(make(), *args), jax.device_put(args)
-    first_call, peers, firsts = once(ours), {}, {}
+
+    def make():
+        return partial(transform(lambda *args: as_written(*args, *fixed)), *args)
+
+    ours, scanned = make(), partial(transform(partial(by_scan, OURS)), *args)
+    first_call, placed, peers, firsts = once(ours), jax.device_put(args), {}, {}
     for title, way in ways.items():
         peers[title] = partial(lambda f: jax.block_until_ready(f(*placed)), jax.jit(way))
         firsts[title] = once(peers[title])
-        for theirs, mine in zip(*(jax.tree.leaves(f()) for f in (peers[title], ours)), strict=True):
+    for other in (scanned, *peers.values()):
+        for theirs, mine in zip(*(jax.tree.leaves(f()) for f in (other, ours)), strict=True):
             np.testing.assert_allclose(theirs, mine, rtol=1e-6, atol=1e-8)
     times = race(peers, rounds=3, seconds=0.03, rest=0.02)
-    best = min(times, key=times.get)
-    times = race({"ours": ours, f"JAX ({best})": peers[best]}, rest=0.02)
+    best, floor = min(times, key=times.get), partial(value or numba.njit(as_written), *args, *fixed)
+    sides = {"ours": ours, f"JAX ({best})": peers[best], "scan": scanned, "floor": floor}
+    times = race(sides, rest=0.02)
+    others = [duration(times.pop(side)) for side in ("scan", "floor")]
     first_calls = f"{duration(first_call)}, {duration(min(firsts.values()))}"
-    report(name, times, first_calls, peak_memory(partial(make(), *args)))
+    report(name, times, *others, first_calls, peak_memory(make()))
 
 
 def gradient(f):
-    return lambda: mg.jit(mg.value_and_grad(partial(f, OURS)))
+    return mg.jit(mg.value_and_grad(f))
 
 
+def hessian(f):
+    return mg.jit(mg.hessian(f))
+
+
+def sensitivities(f):
+    return mg.vmap(mg.value_and_grad(f, (0, 1, 2, 3)))
+
+
+for helper in (plain.slope, plain.normal):
+    numba.extending.register_jitable(helper)
 mg.jit(lambda x: mg.while_loop(lambda s: s < 2, lambda s: s + 1, x))(1.0)  # load both libraries
 jax.jit(jnp.sin)(1.0)
-header("Workload", "micrograd_bp", "Peer", "Ratio", "First call: ours, JAX's", "Peak memory")
+header(
+    *("Workload", "micrograd_bp", "Peer", "Ratio", "By `scan` and NumPy", "Numba, value alone"),
+    *("First call: ours, JAX's", "Peak memory"),
+)
 x, JAX = np.array([1.5, 1.0, 1.0, 3.0, 1.2, 0.8]), jax_with()
 for steps in (1000, 100_000):
-    f = partial(lotka_volterra, steps=steps)
-    measure(f"Lotka-Volterra by `scan`, {steps:,} RK4 steps", gradient(f), [x], scans(f))
+    name, f = f"Lotka-Volterra by `for`, {steps:,} RK4 steps", partial(lotka_volterra, steps=steps)
+    measure(name, gradient, f, plain.lotka_volterra, [x], scans(f), fixed=[steps])
+name = "Lotka-Volterra by an adaptive `while`"
 ways = {"jacfwd": forward_mode(partial(adaptive, JAX))}
-measure("Lotka-Volterra by an adaptive `while_loop`", gradient(adaptive), [x], ways)
+measure(name, gradient, adaptive, plain.adaptive, [x], ways)
 
 ys = np.where(rng.random(100_000) < 0.1, np.nan, rng.normal(size=100_000).cumsum() / 50)
 args, filters = [np.array([1.5, -2.0, -1.0]), ys], (kalman, kalman_by_where)
-measure("Kalman likelihood, 100,000 observations", gradient(kalman), args, scans(*filters))
+name = "Kalman likelihood, 100,000 observations"
+measure(name, gradient, kalman, plain.kalman, args, scans(*filters))
 modes = {"forward over reverse": jax.hessian, "jacfwd twice": lambda f: jax.jacfwd(jax.jacfwd(f))}
-hessian = partial(mg.jit, mg.hessian(partial(kalman, OURS)))
-measure("Hessian of that likelihood", hessian, args, scans(*filters, modes=modes))
+name = "Hessian of that likelihood"
+measure(name, hessian, kalman, plain.kalman, args, scans(*filters, modes=modes))
 
 ranges = [(90, 110), (90, 110), (0.5, 2), (0, 0.05), (0.15, 0.5)]
 *terms, volatility = (rng.uniform(low, high, 100_000) for low, high in ranges)
-prices, four = mg.vmap(partial(black_scholes, mg))(*terms, volatility), (0, 1, 2, 3)
-measure(
-    "Implied volatility by Newton's method, `vmap` over 100,000 rows",
-    lambda: mg.vmap(mg.value_and_grad(partial(implied_volatility, OURS), four)),
-    [*terms, prices],
-    {"jacfwd": jax.vmap(forward_mode(partial(implied_volatility, JAX), four))},
-)
+args = [*terms, mg.vmap(partial(black_scholes, mg))(*terms, volatility)]
+ways = {"jacfwd": jax.vmap(forward_mode(partial(implied_volatility, JAX), (0, 1, 2, 3)))}
+name = "Implied volatility by Newton's method, `vmap` over 100,000 rows"
+by_row = numba.vectorize(plain.implied_volatility)
+measure(name, sensitivities, implied_volatility, plain.implied_volatility, args, ways, by_row)
+
 args = [rng.normal(size=1000), rng.integers(1000, size=100_000), rng.normal(size=100_000)]
 ways = {"reverse": jax.value_and_grad(partial(grouped, JAX))}
-measure("Regression on `theta[group]`, 100,000 rows", gradient(grouped), args, ways)
+measure("Regression on `theta[group]`, 100,000 rows", gradient, grouped, plain.grouped, args, ways)
 args = [rng.normal(size=20) / 5, rng.normal(size=(100_000, 20)), rng.random(100_000).round()]
 ways = {"reverse": jax.value_and_grad(partial(logistic, JAX))}
-measure("Logistic loss by `X @ w`, 100,000 × 20", gradient(logistic), args, ways)
+measure("Logistic loss by `X @ w`, 100,000 × 20", gradient, logistic, plain.logistic, args, ways)
 args = [np.array([100, 0.03, 0.2, 100]), rng.normal(size=(20_000, 252))]
-measure(
-    "Asian option, 20,000 paths of 252 steps", gradient(asian_option), args, scans(asian_option)
-)
+name = "Asian option, 20,000 paths of 252 steps"
+measure(name, gradient, asian_option, plain.asian_option, args, scans(asian_option))
