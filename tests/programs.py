@@ -6,9 +6,9 @@ from helpers import arity, reference
 from micrograd_bp.engine import OPS
 
 _DOMAINS = dict.fromkeys(["sqrt", "cbrt", "log", "log2", "log10", "log1p", "acosh", "pow"], 2.5)
-_DOMAINS |= dict.fromkeys(["divide", "softmax", "floor_divide", "remainder", "fmod"], 2.5) | dict.fromkeys(
-    ["asin", "acos", "atanh", "tan"], 0
-)
+_DOMAINS |= dict.fromkeys(
+    ["divide", "softmax", "floor_divide", "remainder", "fmod"], 2.5
+) | dict.fromkeys(["asin", "acos", "atanh", "tan"], 0)
 
 
 def random_function(seed, n_inputs=3, length=8, n_outputs=1, exact=False, tame=True):

@@ -67,7 +67,13 @@ class _Writer:
 
     def integer(self, indices):
         i = self.pick([*indices, *indices, "k", "m"])
-        others = [f"{i} + 3", f"2 * {i} + 1", f"{i} // 2", f"TOKENS[{i} % 60]", "int(3 * abs(a) + 0.3)"]
+        others = [
+            f"{i} + 3",
+            f"2 * {i} + 1",
+            f"{i} // 2",
+            f"TOKENS[{i} % 60]",
+            "int(3 * abs(a) + 0.3)",
+        ]
         return self.pick([i, i, *others, "1"])
 
     def place(self, indices):
@@ -93,7 +99,12 @@ class _Writer:
     def number(self, indices, depth=2):
         if not depth:
             i = self.integer(indices)
-            tables = [f"DATA[({i}) % 130]", f"NUMBERS[({i}) % 60]", f"0.01 * ({i})", f"p[({i}) % 3]"]
+            tables = [
+                f"DATA[({i}) % 130]",
+                f"NUMBERS[({i}) % 60]",
+                f"0.01 * ({i})",
+                f"p[({i}) % 3]",
+            ]
             places = [self.place(indices) for _ in range(3)]
             return self.pick(["a", "a", "b", "b", "c", "0.37", "grown[-1]", *tables, *places])
         x, y = (self.number(indices, depth - 1) for _ in range(2))
@@ -116,7 +127,12 @@ class _Writer:
 
     def condition(self, indices, depth=1):
         x, y, i = self.number(indices, depth), self.number(indices, 0), self.integer(indices)
-        simple = [f"{x} > {y} + 0.0123", f"({i}) % 3 == 1", f"-0.313 < {x} <= 0.571", f"{x} < 0.211"]
+        simple = [
+            f"{x} > {y} + 0.0123",
+            f"({i}) % 3 == 1",
+            f"-0.313 < {x} <= 0.571",
+            f"{x} < 0.211",
+        ]
         one, other = self.pick(simple), self.pick(simple)
         return self.pick([one, one, f"({one} and not {other})", f"({one} or {other})"])
 
@@ -151,7 +167,10 @@ class _Writer:
         return lines
 
     def inner(self, header, depth, indices, in_loop, first=(), last=()):
-        return [header, *(f"    {x}" for x in (*first, *self.block(depth, 2, indices, in_loop), *last))]
+        return [
+            header,
+            *(f"    {x}" for x in (*first, *self.block(depth, 2, indices, in_loop), *last)),
+        ]
 
     def branch(self, depth, indices, in_loop):
         exits = ["break", "continue", "continue"] * in_loop + [f"return {self.number(indices, 1)}"]
@@ -167,7 +186,9 @@ class _Writer:
         long = [f"for {i} in {items}:" for items in long]
         long += [f"for {i}, c in enumerate({self.pick(['NUMBERS', 'DATA[:70]', 'large[:55]'])}):"]
         long += [f"for {i}, b in zip(TOKENS, DATA):"]
-        short = [f"for {i} in {x}:" for x in ("range(3)", "range(m)", "range(int(4 * abs(sin(a))))")]
+        short = [
+            f"for {i} in {x}:" for x in ("range(3)", "range(m)", "range(int(4 * abs(sin(a))))")
+        ]
         header = self.pick([*short, "while", "while", *long * (outer < 20)])
         self.steps *= 60 if header in long else 4
         lines = []
@@ -176,4 +197,6 @@ class _Writer:
             header = f"while {self.pick(['True', self.condition(indices)])}:"
         lines += self.inner(header, depth, [*indices, i], True, first)
         self.steps = outer
-        return lines + (self.inner("else:", 0, indices, in_loop) if self.rng.random() < 0.15 else [])
+        return lines + (
+            self.inner("else:", 0, indices, in_loop) if self.rng.random() < 0.15 else []
+        )

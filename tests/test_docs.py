@@ -15,7 +15,9 @@ def test_code_runs_and_prints_what_the_page_shows(page, tmp_path, monkeypatch, c
     text = page.read_text(encoding="utf-8")
     for language, block in re.findall(r"^```(\w+)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
         if language == "python":
-            exec(compile(block, page.name, "exec"), names)
+            cell = tmp_path / f"cell{len(list(tmp_path.glob('cell*')))}.py"  # so that it has source
+            cell.write_text(block, encoding="utf-8")
+            exec(compile(block, cell, "exec"), names)
             printed = capsys.readouterr().out
         elif language == "output":
             for excerpt in block.split("...\n"):

@@ -65,6 +65,9 @@ def array_ufunc(_: object, ufunc: np.ufunc, method: str, *inputs: Any, **options
     if any(type(x) is TracedArray for x in given):
         (out,) = options.get("out", [None])
         inputs = throughout(_opened if method == "at" else _elements, inputs)
+        if type(out) is TracedArray and not out.is_boolean and len(options) == 1:
+            out[...] = getattr(ufunc, method)(*inputs)
+            return out
         result = array_ufunc(_, ufunc, method, *inputs, **throughout(_opened, options))
         return out if type(out) is TracedArray else result
     if name.startswith(("bitwise", "invert")) and not all(map(_is_boolean, inputs)):

@@ -6,8 +6,10 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
+from micrograd_bp.engine.refusals import TraceError, refuse, users_line
 from micrograd_bp.engine.scope import Result
 
+_TOO_DEEP = "the function goes on calling itself under a traced condition: write it as a loop"
 _current: ContextVar["Journal | None"] = ContextVar("journal", default=None)
 
 
@@ -52,6 +54,8 @@ def with_fewer_loops_if_need_be(trace: Callable[[], Result]) -> Result:
             except Exception as error:
                 if failure and journal.is_too_long:
                     break
+                if journal.is_shallow and isinstance(error, TraceError):
+                    refuse(_TOO_DEEP, users_line(error), is_compiling=True)
                 if _ran_out_of_stack(error) and not journal.is_shallow:
                     journal.is_shallow = True
                 elif journal.suspects:

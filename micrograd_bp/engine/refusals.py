@@ -25,6 +25,14 @@ def refuse(cause: str, place: str = "", is_compiling: bool = False) -> NoReturn:
     raise error
 
 
+def withdraw(refusal: TypeError) -> None:
+    """For one that is about to be put in other words."""
+    call = scope.this_thread.call
+    while call:
+        call.refusals[:] = [each for each in call.refusals if each is not refusal]
+        call = call.outer
+
+
 def users_line(error: BaseException | None = None) -> str:
     """The innermost line of the user's that is running, or that an error has come through."""
     lines = list(traceback.walk_tb(error and error.__traceback__))[::-1]  # type: ignore[arg-type]

@@ -43,13 +43,19 @@ class Module:
 
     _mg_columns: tuple[Names, Names] = None, None  # of the X and the T that `fit` first had by name
 
+    _mg_is_users = False  # then its methods may need rewriting
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls._mg_is_users = frames.package_of(cls.__module__) != frames.OURS
+
     def forward(self, x: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} must define forward(self, x)")
 
     def __call__(self, *args: Any, **options: Any) -> Any:
         if self._mg_columns[0] and args and getattr(args[0], "ndim", 0) == 1:
             args = by_name(args[0], input_names(self), "x"), *args[1:]
-        return calls.callee(self.forward)(*args, **options)
+        return (calls.callee(self.forward) if self._mg_is_users else self.forward)(*args, **options)
 
     def parameters(self) -> list[Value]:
         """The leaves among the attributes, each once: in containers and objects too."""

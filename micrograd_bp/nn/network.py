@@ -109,7 +109,9 @@ class Neuron(Module):
         return output
 
     def forward(self, x: Any) -> Value:
-        return callee(self.activate)(callee(self.net)(x))
+        if self._mg_is_users:
+            return callee(self.activate)(callee(self.net)(x))  # type: ignore[no-any-return]
+        return self.activate(self.net(x))
 
     def __repr__(self) -> str:
         return f"Neuron({self.n_inputs}, activation={self.activation!r})"

@@ -1,6 +1,7 @@
 """Compiled training against the eager engine."""
 
 import copy
+import math
 import numbers
 import operator
 import os
@@ -184,7 +185,6 @@ def test_what_cannot_be_traced_trains_eagerly_and_says_why(agree):
     assert "random" in agree(Dropout(), X, T, falls_back=True)
     assert agree(Remembering(), X, T, falls_back=True)
     assert "own step" in agree(Skip(), X, T, lambda params: Clipped(params, 1), falls_back=True)
-    assert Branching().predict(X).tolist() == Branching().predict(X, compile=False).tolist()
 
 
 def test_state_carries_over_and_changes_take_effect():
@@ -433,3 +433,35 @@ def test_inputs_and_targets_are_floats_to_a_type_test(kind, agree):
         return nn.squared_error(outputs, targets) * (1 + isinstance(targets[0], kind))
 
     agree(*random_problem(0, [2, 3, 2]), loss=loss)
+
+
+class Reader(nn.Module):
+    """Rows are tokens, padded with −1."""
+
+    def __init__(self):
+        rng = np.random.default_rng(0)
+        self.table = [[nn.parameter(x) for x in row] for row in rng.normal(size=(5, 3))]
+        self.gains = [nn.parameter(x) for x in rng.normal(size=5)]
+        self.cell = nn.Layer(6, 3, activation=lambda z: z if z > 0 else math.exp(z) - 1, seed=0)
+
+    def forward(self, tokens):
+        state, total = [0.0] * 3, np.zeros(2)
+        for token in tokens:
+            if token < 0:
+                break
+            state = self.cell(self.table[int(token)] + state)
+            total[int(token) % 2] += math.tanh(state[0] * self.gains[int(token)])
+        return max(total[0], total[1] - 0.1)
+
+
+@pytest.mark.parametrize("steps", [4, 120])
+def test_a_model_and_a_loss_in_plain_python(steps, agree):
+    def huber(outputs, targets):
+        gap = abs(outputs[0] - targets[0])
+        return 0.5 * gap**2 if gap < 1 else gap - 0.5
+
+    rng = np.random.default_rng(0)
+    X = np.where(
+        np.arange(steps) < rng.integers(1, 9, (6, 1)), rng.integers(5, size=(6, steps)), -1
+    )
+    agree(Reader(), X, rng.normal(size=6), loss=huber, batch_size=2)

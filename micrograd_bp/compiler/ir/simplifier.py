@@ -57,7 +57,8 @@ class Simplifier(Builder):
             if index is None:
                 home = self._home(instruction) if len(self.regions) > 1 else None
                 index = self.append(op, operands, detail, home)
-            self.known[instruction] = index
+            if op != "place" or len(operands) == 1:  # used twice, it would take a whole array
+                self.known[instruction] = index
         return index
 
     def _home(self, instruction: Instruction) -> Region:
@@ -188,6 +189,16 @@ class Simplifier(Builder):
 
     def _merge(self, extent: int, *arrays: int) -> int | None:
         kept = tuple(i for i in arrays if self.code[i][:2] != ("pack", ())) or arrays[:1]
+        spots: dict[Any, int] = {}  # numbers that go to the same place are added up first
+        for k, i in enumerate(kept):
+            op, operands, window = self.code[i]
+            is_number = op == "place" and not self.extent(operands[0])
+            spot = (operands[1:], window) if is_number and self.homes[i] is self.regions[-1] else k
+            if spot in spots:
+                total = self.add("add", (self.code[spots[spot]][1][0], operands[0]))
+                i = self.add("place", (total, *operands[1:]), window)
+            spots[spot] = i
+        kept = tuple(spots.values())
         return (
             kept[0]
             if len(kept) == 1

@@ -165,7 +165,9 @@ def _cuts(program: Program) -> dict[int, dict[int, _Halves]]:
     return found
 
 
-def _cut_loop(code: Sequence[Instruction], i: int, source: int, earlier: list[int]) -> _Halves | None:
+def _cut_loop(
+    code: Sequence[Instruction], i: int, source: int, earlier: list[int]
+) -> _Halves | None:
     """`earlier` are the positions of its operands that do not depend on the source."""
     (_, operands, (steps, body)), (_, (count, *_), (own, _)) = code[i], code[source]
     shares = dict(enumerate(steps.shares, 1 + steps.states))

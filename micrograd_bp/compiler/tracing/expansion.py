@@ -21,7 +21,9 @@ def _divided(a: Scalar, b: Scalar) -> tuple[Scalar, Scalar]:
     """Python's `divmod`, from C's remainder, which has the sign of a."""
     rest = ops.fmod(a, b)
     is_opposite = (rest != 0.0) & ((rest < 0.0) != (b < 0.0))
-    quotient = ops.where(b == 0.0, ops.divide(a, b), ops.rint(ops.divide(a - rest, b)) - is_opposite)
+    quotient = ops.where(
+        b == 0.0, ops.divide(a, b), ops.rint(ops.divide(a - rest, b)) - is_opposite
+    )
     return quotient, ops.copysign(ops.where(is_opposite, rest + b, rest), b)
 
 

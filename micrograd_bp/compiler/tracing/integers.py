@@ -50,14 +50,12 @@ def divided(a: Scalar, b: Scalar) -> tuple[Any, Any]:
 def raised(result: Any, base: Scalar, exponent: Scalar) -> None:
     """For a power of integers, which is one itself unless the exponent is negative."""
     first, second = span_of(base), span_of(exponent)
-    if first and second and first.size > 1 and second.high > 0:
-        size = first.size ** min(second.high, 53)
+    if first and (second or first.size <= 1):
+        size = max(first.size, 1) ** min(max(second.high, 0) if second else 0, 53)
         result.span = Span(-size, size)
-        if size > EXACT:
-            _require_exact(result)
-    elif first and first.size <= 1:
-        result.span = Span(-1, 1)
-    result.is_whole = bool(result.span and second and second.low >= 0)
+    if not result.span or result.span.size > EXACT:
+        _require_exact(result)
+    result.is_whole = bool(second and second.low >= 0)
 
 
 def rounded(x: Any, digits: int) -> Scalar:

@@ -1,6 +1,7 @@
 """`Symbol`: a stand-in for a number. Arithmetic on it writes instructions."""
 
 import math
+import numbers
 import re
 import sys
 from collections.abc import Callable, Sequence
@@ -45,8 +46,7 @@ class Recorder(Builder):
         self.size += 1
         if self.size > MAX_INSTRUCTIONS:
             self.require_room(0)
-        numbers = tuple(map(self.number, operands))
-        return Symbol(self, self.append(op, numbers, detail, home))
+        return Symbol(self, self.append(op, tuple(map(self.number, operands)), detail, home))
 
     def symbol(self, extent: int, is_integer: bool = False, home: Region | None = None) -> "Symbol":
         """A new input."""
@@ -320,6 +320,7 @@ class Symbol(Traced):
 
 
 protocols.take_over(Symbol)
+numbers.Number.register(Symbol)  # for np.isscalar
 
 
 def emit(op: str, *operands: Scalar) -> Symbol:

@@ -12,7 +12,7 @@ from micrograd_bp.arrays.whole.array import TracedArray
 from micrograd_bp.control.plain import aliases, errors
 from micrograd_bp.control.plain.carrying import RESULT, Carried
 from micrograd_bp.control.plain.forms import Number, Unsure, opened
-from micrograd_bp.control.plain.holders import Lost, root_of
+from micrograd_bp.control.plain.holders import Lost, is_record, root_of
 from micrograd_bp.control.plain.lists import TracedList
 from micrograd_bp.control.plain.watches import Changes, Watch, records, watched
 from micrograd_bp.engine import ops, scope
@@ -103,7 +103,16 @@ def identical(a: Any, b: Any) -> Scalar:
     return a is b
 
 
+def comparable(*pair: Any) -> tuple[Any, ...]:
+    """An object without `__eq__` is compared by its identity, which a twin does not have."""
+    if scope.tracer() and any(is_record(x) and type(x).__eq__ is object.__eq__ for x in pair):
+        identical(*pair)
+    return pair
+
+
 def among(x: Any, items: Any) -> Scalar:
+    for twin in aliases.twins_of(x) if scope.tracer() else ():
+        comparable(x, twin.thing)
     is_traced = isinstance(data_of(x), Traced) if scope.tracer() else False
     if is_traced and type(items) in (tuple, list, set, frozenset, range) and len(items) <= 1000:
         return reduce(or_, [truth(x == item) for item in items], False)
@@ -143,6 +152,7 @@ def _both_sides(watch: Watch, condition: Scalar, sides: tuple[Any, Any]) -> Call
                 outcomes.append(watch.changes() | {RESULT: result})
                 failure = None
             except Exception as error:
+                watch.require_no_refusal()
                 errors.defer(error)
                 failure = draft.body([])
         if failure:  # then the call goes on only by the other side, which needs no branch

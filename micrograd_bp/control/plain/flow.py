@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Collection, Iterator
-from functools import reduce
+from functools import partial, reduce
 from operator import or_
 from typing import Any
 
@@ -17,13 +17,14 @@ from micrograd_bp.control.plain.watches import records, watched
 from micrograd_bp.engine import scope
 from micrograd_bp.engine.blocks.block import tracer
 from micrograd_bp.engine.op import Scalar, Traced
-from micrograd_bp.engine.refusals import TraceError, refuse, users_line
+from micrograd_bp.engine.refusals import TraceError, refuse, users_line, withdraw
 from micrograd_bp.engine.spans import gap
 
-LONG = 32  # steps
+LONG = 100  # steps
 HEAVY = 3000  # instructions, if the loop were unrolled
 _WARM_UP = 8, 400  # steps and instructions of a `while` on a plain condition
 _ATTEMPTS = 3  # the first steps may give the variables their forms
+_UNKNOWN = "its number of steps is not known while compiling"
 _EXITS = ("continued", "broke", "ended", "returned")
 
 
@@ -119,8 +120,7 @@ class Flow(Record):
             if (has_left := self.has_left()) is True:
                 break
             if has_left is not False and isinstance(items, Iterator):
-                if type(items) not in (zip, enumerate):
-                    refuse("a loop over an iterator cannot end on a traced condition: use a list")
+                refuse("a loop over an iterator cannot end on a traced condition: make it a list")
 
     def _end(self) -> Scalar:
         is_complete = negated(self.broke | self.returned)
@@ -173,17 +173,24 @@ class _Loop:
             if isinstance(rest, Traced):
                 flow.ended = flow.ended | (rest <= 0)
             cost = trace.size
-            flow.go_on(lambda k=k: self.step(k), self.dead, self.roots)  # type: ignore[misc]
+            try:
+                flow.go_on(partial(self.step, k), self.dead, self.roots)
+            except TraceError as error:
+                if not is_forced:
+                    raise
+                withdraw(error)
+                self._refuse(_UNKNOWN)
 
     def _is_worth_keeping(self, k: int, rest: Any, has_left: Scalar, last: int, total: int) -> bool:
         if self.attempts >= _ATTEMPTS or (k and not last) or (rest is not None and rest < 3):
             return False
         if self.rows is None or rest is None:
             return k >= _WARM_UP[0] and total >= _WARM_UP[1]
-        is_long = rest >= LONG and (k or self.place not in records().quiet)
-        if not (is_long or has_left is not False or last * rest >= HEAVY) or self.rows.is_weights:
-            return False
-        return not self.rows.is_taken_apart or has_left is not False or last * rest >= 3 * HEAVY
+        least = LONG // 3 if records().watches else LONG  # in a body, each step costs more
+        is_long = rest >= least and (k or self.place not in records().quiet)
+        return (
+            is_long or has_left is not False or last * rest >= HEAVY
+        ) and not self.rows.is_weights
 
     def _keep(self, k: int, rest: Scalar, is_forced: bool) -> bool:
         flow, rows, conversions = self.flow, self.rows, records().conversions
@@ -221,7 +228,7 @@ class _Loop:
             records().quiet.add(self.place)
             self.attempts += bool(k)
         if self.forced == _ATTEMPTS and not verdict.is_kept:
-            self._refuse("its number of steps is not known while compiling")
+            self._refuse(_UNKNOWN)
         if verdict.is_spoilt:
             records().is_spoilt = True
             refuse("a loop changes an object of a library, which cannot be put back", self.place)

@@ -117,9 +117,9 @@ _CELL = CellType(
         followed=rows.followed,
         formatted=substitutes.formatted,
         reported=frames.reported,
-        **_named(operator, " ".join(subscripts.OPERATORS)),
+        **_named(operator, " ".join(["eq", "ne", *subscripts.OPERATORS])),
         **_named(subscripts, "at changing updatable updating"),
-        **_named(branching, "truth negated choose both either identical among bound"),
+        **_named(branching, "truth negated choose both either identical comparable among bound"),
         **_named(reductions, "each listed reduced"),
     )
 )

@@ -13,7 +13,7 @@ from micrograd_bp.control.plain.carrying import Carried
 from micrograd_bp.control.plain.forms import Gone, Maybe, Number, Unsure
 from micrograd_bp.control.plain.holders import UNBOUND
 from micrograd_bp.control.plain.watches import Changes, Slot, Watch, records
-from micrograd_bp.engine import calls
+from micrograd_bp.engine import Value, calls
 from micrograd_bp.engine.blocks.block import NUMBER, tracer
 from micrograd_bp.engine.blocks.loops import loop
 from micrograd_bp.engine.op import Scalar, Traced
@@ -22,6 +22,7 @@ from micrograd_bp.engine.spans import Span, Term, gap, span_of
 
 _GUESS = 2**32  # of an integer in the state. One that can double in a step may become inexact
 _MAX_TRACES = 30
+_WORTH_PACKING = 50_000  # instructions
 
 
 @dataclass
@@ -75,7 +76,10 @@ class Keeper:
         watch.is_probing = True
         with tracer().draft():
             has_left = watch.run(lambda: self.step(0))
-            is_worth_it = has_left is not True and tracer().size > watch.size
+            cost = tracer().size - watch.size
+            is_worth_it = has_left is not True and cost > 0
+            if has_left is False and self.has_left is False and type(self.count) is int:
+                is_worth_it &= cost * self.count > _WORTH_PACKING or not self._has_loose_values()
             if is_worth_it:
                 self.is_while |= has_left is not False
                 changes = {  # which items change will depend on the step
@@ -93,6 +97,14 @@ class Keeper:
         watch.is_probing = False
         watch.discard()
         return is_worth_it
+
+    def _has_loose_values(self) -> bool:
+        """As many as there are steps, each a node of its own: those of a Jacobian's argument, or a
+        model's weights. Unrolled, what each step leaves out stays in sight."""
+        holders = (
+            x for x in self.watch.before.values() if type(x) is list and len(x) >= self.count
+        )
+        return any(isinstance(x[-1], Value) for x in holders)
 
     def _keep(self, is_optional: bool, may_lose: bool) -> Verdict:
         watch, carried = self.watch, self.carried
@@ -140,6 +152,8 @@ class Keeper:
         starts = {slot: watch.start(slot) + stride * i for slot, stride in self.strides.items()}
         watch.put(carried.build(given) | starts | watch.dead)
         has_left = watch.run(lambda: self.step(i))
+        if is_optional:
+            watch.require_no_refusal()
         changes = carried.alive(watch.changes())
         if self._has_learnt(has_left, starts, changes, links):
             raise _Wider

@@ -12,6 +12,7 @@ from micrograd_bp.control.plain.holders import Record
 from micrograd_bp.control.plain.lists import TracedList
 from micrograd_bp.control.plain.rows import Rows
 from micrograd_bp.engine.blocks.block import tracer
+from micrograd_bp.engine.calls import callee
 from micrograd_bp.engine.op import Traced
 
 Producer: TypeAlias = Callable[[Callable[[Any], None]], object]
@@ -75,7 +76,7 @@ def reduced(function: Any, produce: Producer) -> Any:
     if function is builtins.min or function is builtins.max:
         produce(best := _Best(operator.lt if function is builtins.min else operator.gt))
         return best.result(function.__name__, {})
-    return function(listed(produce))
+    return callee(function)(iter(listed(produce)))
 
 
 def _feed(items: Any, sink: Callable[[Any], None]) -> None:
@@ -96,7 +97,7 @@ def total(items: Any, /, start: Any = 0) -> Any:
 def extreme(function: Any, *items: Any, key: Any = None, **default: Any) -> Any:
     if not items or default.keys() - {"default"} or (default and items[1:]):
         return function(*items, **default)  # for Python's error
-    best = _Best(operator.lt if function is builtins.min else operator.gt, key)
+    best = _Best(operator.lt if function is builtins.min else operator.gt, key and callee(key))
     _feed(items if items[1:] else items[0], best)
     return best.result(function.__name__, default)
 

@@ -48,12 +48,6 @@ class Rows(Record):
     def is_weights(self) -> bool:
         return any(type(x) in (list, tuple) and has_weights_in_rows(x) for x in self.sequences())
 
-    @property
-    def is_taken_apart(self) -> bool:
-        """Whether the trace has paid for each item already."""
-        lists = [x for x in self.sequences() if type(x) in (list, tuple, ValueArray) and len(x)]
-        return any(isinstance(x[-1], Operand | ValueArray) for x in lists)
-
 
 class Range(Rows):
     def __init__(self, start: Scalar, step: Scalar, count: Scalar) -> None:
@@ -166,16 +160,34 @@ def count_from(start: Any = 0, step: Any = 1) -> Any:
     return Range(start, step, None)
 
 
+class _Own:
+    """An iterator that nothing else can reach, so that a loop may take more of it than Python."""
+
+    def __init__(self, iterator: Iterator[Any]) -> None:
+        self.iterator = iterator
+
+    def __iter__(self) -> Iterator[Any]:
+        return self.iterator
+
+
+def _own(iterator: Iterator[Any], *sources: Any) -> Any:
+    return iterator if any(isinstance(x, Iterator) for x in sources) else _Own(iterator)
+
+
 def _zip(*parts: Any, strict: bool = False) -> Any:
     found = [rows for rows in map(rows_of, parts) if rows]
     if len(found) < len(parts) or not found or (strict and len({x.count for x in found}) > 1):
-        return zip(*map(followed, parts), strict=strict)
+        return _own(zip(*map(followed, parts), strict=strict), *parts)
     return Zip(found)
 
 
 def _enumerate(iterable: Any, start: Any = 0) -> Any:
     rows = rows_of(iterable)
-    return Zip([Range(_whole(start), 1, None), rows]) if rows else enumerate(iterable, start)
+    return (
+        Zip([Range(_whole(start), 1, None), rows])
+        if rows
+        else _own(enumerate(iterable, start), iterable)
+    )
 
 
 def _reversed(sequence: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -56,11 +57,11 @@ def read(x: Any, key: Any) -> Any:
     return part
 
 
-def _table(items: Any, key: Any) -> TracedList:
+def _table(items: Any, key: Any, is_twin: bool = True) -> TracedList:
     span = span_of(key)
     if span and span.terms and tracer().can_unroll and has_weights_in_rows(items):
         refuse("its rows of weights make one matrix")
-    return TracedList.of(items)  # type: ignore[no-any-return]
+    return TracedList.of(items, is_twin=is_twin)  # type: ignore[no-any-return]
 
 
 def _descend(box: list[Any], path: tuple[Any, ...], is_for_a_write: bool) -> None:
@@ -70,7 +71,7 @@ def _descend(box: list[Any], path: tuple[Any, ...], is_for_a_write: bool) -> Non
         if is_traced and is_for_a_write:
             _make_indexable(box)
         elif is_traced and type(box[0]) in (list, tuple):
-            box[0] = _table(box[0], key)
+            box[0] = _table(box[0], key, is_twin=False)
         part = box[0].part(key) if type(box[0]) is TracedList else None
         box[0] = read(box[0], key) if part is None else part
 
@@ -105,10 +106,11 @@ class Place:
         box = self.box[:]
         _descend(box, self.path, is_for_a_write=False)
         part = read(box[0], key)
-        is_view = type(part) is TracedArray and type(self.box[0]) in (list, tuple, TracedList)
-        if is_view and self.path and part.storage is getattr(box[0], "storage", None):
-            return read(read_along(self.box[0], self.path), key)  # it must not outlive its item
-        return part
+        if isinstance(part, Operand) or box[0] is self.box[0] or not scope.tracer():
+            return part
+        is_listed = type(box[0]) in (TracedArray, TracedList) and any(map(_is_traced, self.path))
+        is_listed |= type(self.box[0]) is TracedList
+        return reduce(read, (*self.path, key), self.box[0]) if is_listed else part  # as twins
 
     def __setitem__(self, key: Any, x: Any) -> None:
         box = self.box
@@ -131,12 +133,6 @@ class Place:
         _descend(self.box, self.path, is_for_a_write=True)
         aliases.before_write(self.box[0], keeps_size=False)
         del self.box[0][key]
-
-
-def read_along(x: Any, path: tuple[Any, ...]) -> Any:
-    for key in path:
-        x = read(x, key)
-    return x
 
 
 def at(x: Any, *path: Any) -> Any:
@@ -171,9 +167,21 @@ def _in_place(operation: Callable[[Any, Any], Any]) -> Callable[[_Update, Any], 
     return method
 
 
-OPERATORS = (
-    ["iadd", "isub", "imul", "itruediv", "ipow", "imod", "ifloordiv", "imatmul", "iand", "ior", "ixor", "ilshift", "irshift"]
-)
+OPERATORS = [
+    "iadd",
+    "isub",
+    "imul",
+    "itruediv",
+    "ipow",
+    "imod",
+    "ifloordiv",
+    "imatmul",
+    "iand",
+    "ior",
+    "ixor",
+    "ilshift",
+    "irshift",
+]
 for _name in OPERATORS:
     setattr(_Update, f"__{_name}__", _in_place(getattr(operator, _name)))
 

@@ -30,7 +30,7 @@ from micrograd_bp.control.plain.holders import Lost
 from micrograd_bp.control.plain.lists import TracedList
 from micrograd_bp.engine import Value, handlers, ops, scope
 from micrograd_bp.engine.functions import dot
-from micrograd_bp.engine.op import Listed, Operand, Scalar, Traced
+from micrograd_bp.engine.op import Listed, Operand, Scalar, Traced, is_number
 from micrograd_bp.engine.refusals import refuse
 from micrograd_bp.engine.value import data_of
 
@@ -153,9 +153,10 @@ def _array(original: Callable[..., Any], object: Any, dtype: Any = None, **optio
         x = x.copy() if options.get("copy", original is np.array) else x
     elif type(x) in (list, tuple) and any(type(y) in (TracedArray, TracedList) for y in x):
         x = np.stack([_array(np.asarray, y) for y in x])
-    elif (x := np.array(x, builtins.object)).ndim and any(map(np.ndim, x.flat[:1])):
-        raise ValueError("setting an array element with a sequence: the rows differ in length")
+    elif not all(isinstance(y, Operand) or is_number(y) for y in np.array(x, builtins.object).flat):
+        return original(object, dtype, **options)  # ragged, or not all numbers
     else:
+        x = np.array(x, builtins.object)
         x = wrap_mask(x) if is_traced_mask(x) else wrap(x)
     x = x * 1.0 if dtype is not None and is_traced_mask(x) else x
     missing = options.get("ndmin", 0) - np.ndim(x)
@@ -197,9 +198,10 @@ def _type(x: Any, *more: Any, **options: Any) -> Any:
     return (not isinstance(x, Value) and _plain_kind(x)) or type(x, *more, **options)
 
 
-def _value(data: Any, label: str = "") -> Value:
+def _value(*args: Any, **options: Any) -> Value:
     """An argument passes for a float, so it may be made a Value."""
-    return data if isinstance(data, Value) and _is_argument(data) else Value(data, label)
+    is_made = args and isinstance(args[0], Value) and _is_argument(args[0])
+    return args[0] if is_made else Value(*args, **options)  # type: ignore[no-any-return]
 
 
 def _list(*items: Any) -> Any:

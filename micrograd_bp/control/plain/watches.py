@@ -101,6 +101,12 @@ class Watch:
         calls.judge(call, None, (since[0], since[1]))
         return result
 
+    def require_no_refusal(self) -> None:
+        """Not even one that a library has caught, and made something else of."""
+        call, count, _ = self.marks[0]
+        for refusal in call.refusals[count:][-1:]:
+            raise refusal
+
     def changes(self) -> Changes:
         """What the slots that have changed hold now."""
         found = {}

@@ -9,6 +9,9 @@ from micrograd_bp.control.rewrite.templates import expression, placed, statement
 _IN_PLACE = {ast.Add: "iadd", ast.Sub: "isub", ast.Mult: "imul", ast.Div: "itruediv"}
 _IN_PLACE |= {ast.Pow: "ipow", ast.Mod: "imod", ast.FloorDiv: "ifloordiv", ast.MatMult: "imatmul"}
 _IN_PLACE |= {ast.BitAnd: "iand", ast.BitOr: "ior", ast.BitXor: "ixor"}
+_COMPARING = {ast.Is: "_mg.identical(X)", ast.IsNot: "_mg.negated(_mg.identical(X))"}
+_COMPARING |= {ast.In: "_mg.among(X)", ast.NotIn: "_mg.negated(_mg.among(X))"}
+_COMPARING |= {ast.Eq: "_mg.eq(*_mg.comparable(X))", ast.NotEq: "_mg.ne(*_mg.comparable(X))"}
 _HEADERS = {"zip", "enumerate", "reversed", "count", "arange"}
 _REPORTERS = {"print", "debug", "info", "warning", "warn", "error", "write", "set_description"}
 _BINDING = (ast.NamedExpr, ast.Yield, ast.YieldFrom, ast.Await)  # they cannot move into a lambda
@@ -222,11 +225,15 @@ class Traced(Eager):
 
 
 def _comparison(node: ast.Compare) -> Any:
-    hook = {ast.Is: "identical", ast.IsNot: "identical", ast.In: "among", ast.NotIn: "among"}
-    if len(node.ops) > 1 or (kind := type(node.ops[0])) not in hook:
+    kind, operands = type(node.ops[0]), [node.left, *node.comparators]
+    has_constant = any(isinstance(x, ast.Constant) for x in operands)
+    if (
+        len(operands) > 2
+        or kind not in _COMPARING
+        or (has_constant and kind in (ast.Eq, ast.NotEq))
+    ):
         return node
-    call = expression(f"_mg.{hook[kind]}(X)", node, X=[node.left, *node.comparators])
-    return expression("_mg.negated(X)", node, X=call) if kind in (ast.IsNot, ast.NotIn) else call
+    return expression(_COMPARING[kind], node, X=operands)
 
 
 def _last_name(node: Any) -> str:

@@ -24,7 +24,7 @@ def assigned(*roots: ast.AST) -> set[str]:
             names.add(node.asname or node.name.partition(".")[0])
         else:  # a def, a class, `except … as`, or a pattern
             names.add(getattr(node, "name", None) or getattr(node, "rest", None))
-    return {name for name in names if name}
+    return {name for name in names if type(name) is str}
 
 
 def read(*roots: ast.AST) -> set[str]:

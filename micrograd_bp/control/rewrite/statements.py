@@ -104,7 +104,7 @@ class Blocks(ast.NodeTransformer):
         return node if isinstance(node, (*names.SCOPES, ast.expr)) else super().visit(node)
 
     def function(self, header: str, block: list[ast.stmt], at: ast.stmt) -> list[ast.stmt]:
-        own = names.assigned(*block)
+        own = names.assigned(*block) - {"_mg_item"}
         kinds = {"nonlocal": own - self.global_names, "global": own & self.global_names}
         lines = [f"    {kind} {', '.join(sorted(x))}\n" for kind, x in kinds.items() if x]
         body = self.generic_visit(ast.Module(block, [])).body  # type: ignore[attr-defined]
@@ -128,10 +128,9 @@ class Blocks(ast.NodeTransformer):
 
     def visit_For(self, node: Any) -> list[ast.stmt]:
         first = placed(ast.Assign([node.target], expression("_mg_item", node)), node)
+        body = [first, *statements("del _mg_item", node), *node.body]  # it may hold an array
         call = expression(f"_mg_flow.go_over(X, _mg_body, {node.dead})", node, X=node.iter)
-        return self.function("_mg_body(_mg_item)", [first, *node.body], node) + self.ending(
-            call, node
-        )
+        return self.function("_mg_body(_mg_item)", body, node) + self.ending(call, node)
 
     def ending(self, call: ast.expr, loop: Any) -> list[ast.stmt]:
         """The call says whether the loop ran to its end."""
