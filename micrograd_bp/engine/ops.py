@@ -153,7 +153,7 @@ fmod: Op = _define("fmod", math.fmod, lambda a, b: (1.0, -rint(divide(a - fmod(a
 copysign: Op = _define("copysign", math.copysign, lambda a, b: (sign(a) * copysign(1.0, b), 0.0))
 
 # At a kink the slope is the subgradient of least norm. A NaN operand gives a NaN result.
-sign = _define("sign", lambda x: 1.0 if x > 0.0 else -1.0 if x < 0.0 else x, lambda x: (0.0,))
+sign: Op = _define("sign", lambda x: 1.0 if x > 0.0 else -1.0 if x < 0.0 else x, lambda x: (0.0,))
 absolute = _define("abs", abs, lambda x: (sign(x),))
 relu = _define("relu", lambda x: 0.0 if x <= 0.0 else x, lambda x: (_unless(x <= 0.0, 1.0),))
 maximum = _define("maximum", lambda a, b: a if a >= b or a != a else b, _choice_slopes)

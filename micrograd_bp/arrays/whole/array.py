@@ -44,7 +44,7 @@ class Storage:
             return self.objects[position]
         if position not in self.elements:
             node = self.node
-            if not isinstance(node, Value | Traced):  # it is lost, and so is each element
+            if not issubclass(type(node), Value | Traced):  # it is lost, and so is each element
                 return node
             x = element(data_of(node) if self.is_boolean else node, position)
             if isinstance(x, Value):  # as if it had been made with the array

@@ -226,7 +226,7 @@ class _Writer:
         return self.values[i]
 
     def _region(self, i: int, op: str, given: list[Held], detail: Any) -> list[Any]:
-        targets, results = {}, self.uses.results[i]
+        targets, results = dict[int, Target](), self.uses.results[i]
         flags = self.varying[i] or [False] * len(detail[-1].outputs)
         owned = {k: self._start(j) for k, j in results.items() if j in self.updates.bases}
         for k in self.updates.unread.get(i, ()):

@@ -253,7 +253,7 @@ class _Slimmer(Rewriter):
 
 def _pairs(program: Program) -> dict[int, int]:
     """Branches that write into the same array on the same condition, and do not need each other."""
-    code, firsts, pairs = program.code, dict[tuple[int, int], int](), {}
+    code, firsts, pairs = program.code, dict[tuple[int, int], int](), dict[int, int]()
     for i, (op, operands, bodies) in enumerate(code):
         if op != "cond" or not any("write" in body.ops for body in bodies):
             continue

@@ -126,6 +126,8 @@ class Trace(Recorder):
                 f"a compiled function cannot {action} a Value from outside it: return "
                 "derivatives with mg.grad, or train with mg.fit"
             )
+        if self.records and self.records.watches and "data" not in action:
+            refuse(f"a loop or a branch on traced numbers cannot {action} a Value: use mg.grad")
         if self.drafts and value._born < self.drafts[-1].since and not action.startswith("read"):
             refuse(f"the body of a loop or a branch cannot {action} a Value from outside it")
 

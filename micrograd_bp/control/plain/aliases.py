@@ -42,15 +42,10 @@ class Twin(scope.Opaque):
         """It must keep no array or list alive."""
         if isinstance(self.thing, Listed) or not is_holder(self.thing):
             return self.thing.tobytes() if isinstance(self.thing, np.ndarray) else None
-        held = (
-            self.thing.written() or [self.thing.node]
-            if type(self.thing) is Storage
-            else contents(self.thing)
-        )
-        items = keyed(held).items()
-        return [
-            (key, (id(x), x) if isinstance(x, Operand | float | int) else 0) for key, x in items
-        ]
+        thing = self.thing
+        held = thing.written() or [thing.node] if type(thing) is Storage else contents(thing)
+        is_number = {k: isinstance(x, Operand | float | int) for k, x in keyed(held).items()}
+        return [(k, (id(held[k]), held[k]) if flag else None) for k, flag in is_number.items()]
 
     def verify(self) -> None:
         """A library may have written to it, unseen."""
@@ -96,6 +91,6 @@ def _lose(twin: Twin, lost: Lost) -> None:
         promote([twin.thing])
     thing = twin.thing
     holder = root_of(thing.rows) if isinstance(thing, Listed) else thing  # type: ignore[attr-defined]
-    for key, x in keyed(contents(holder)).items() if holder is not None else ():
+    for key, x in keyed(contents(holder)).items():
         if not isinstance(x, Lost):
             put(holder, key, lost)

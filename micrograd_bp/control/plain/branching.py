@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from micrograd_bp.arrays.whole.array import TracedArray
+from micrograd_bp.arrays.conversion import plain
 from micrograd_bp.control.plain import aliases, errors
 from micrograd_bp.control.plain.carrying import RESULT, Carried
 from micrograd_bp.control.plain.forms import Number, Unsure, opened
@@ -35,14 +35,16 @@ def truth(x: Any) -> Scalar:
     if type(x) is TracedList:
         x = x.length
     elif isinstance(x, np.ndarray) and x.size == 1 and x.dtype == object:
-        x = x.reshape(-1)[0] if type(x) is TracedArray else np.asarray(x).item()
-    if not isinstance(x := data_of(x), Traced):
-        return bool(x)
-    return (x if x.is_condition else x != 0).retyped(False, is_condition=True)
+        x = plain(x).item()
+    number: Scalar = data_of(x)
+    if not issubclass(type(number), Traced):
+        return bool(number)
+    return (number if number.is_condition else number != 0).retyped(False, is_condition=True)
 
 
 def negated(x: Any) -> Scalar:
-    return (x == 0).retyped(False, True) if isinstance(x := truth(x), Traced) else not x
+    holds = truth(x)
+    return not holds if type(holds) is bool else (holds == 0).retyped(False, is_condition=True)
 
 
 def choose(condition: Scalar, yes: Callable[[], Any], no: Callable[[], Any]) -> Any:
@@ -105,9 +107,13 @@ def identical(a: Any, b: Any) -> Scalar:
 
 def comparable(*pair: Any) -> tuple[Any, ...]:
     """An object without `__eq__` is compared by its identity, which a twin does not have."""
-    if scope.tracer() and any(is_record(x) and type(x).__eq__ is object.__eq__ for x in pair):
+    if scope.tracer() and any(is_record(x) and _has_no_eq(type(x)) for x in pair):
         identical(*pair)
     return pair
+
+
+def _has_no_eq(kind: type) -> bool:
+    return not any("__eq__" in vars(base) for base in kind.__mro__[:-1])
 
 
 def among(x: Any, items: Any) -> Scalar:

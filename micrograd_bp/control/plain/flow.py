@@ -1,30 +1,20 @@
 """`Flow`: the way that one call of a function takes through its `if`s and loops."""
 
-import itertools
 from collections.abc import Callable, Collection, Iterator
 from functools import partial, reduce
 from operator import or_
 from typing import Any
 
-from micrograd_bp.control import journal
-from micrograd_bp.control.plain import errors
 from micrograd_bp.control.plain.branching import branch, negated, truth
 from micrograd_bp.control.plain.forms import Unsure
 from micrograd_bp.control.plain.holders import Record
-from micrograd_bp.control.plain.keeping import Keeper
-from micrograd_bp.control.plain.rows import Rows, length_of, rows_of
-from micrograd_bp.control.plain.watches import records, watched
-from micrograd_bp.engine import scope
+from micrograd_bp.control.plain.looping import Looper
+from micrograd_bp.control.plain.rows import rows_of
 from micrograd_bp.engine.blocks.block import tracer
 from micrograd_bp.engine.op import Scalar, Traced
-from micrograd_bp.engine.refusals import TraceError, refuse, users_line, withdraw
-from micrograd_bp.engine.spans import gap
+from micrograd_bp.engine.refusals import TraceError, refuse, users_line
 
-LONG = 100  # steps
-HEAVY = 3000  # instructions, if the loop were unrolled
-_WARM_UP = 8, 400  # steps and instructions of a `while` on a plain condition
-_ATTEMPTS = 3  # the first steps may give the variables their forms
-_UNKNOWN = "its number of steps is not known while compiling"
+_SOMETIMES_NONE = "the function returns None for these numbers, which compiled code cannot do"
 _EXITS = ("continued", "broke", "ended", "returned")
 
 
@@ -52,10 +42,7 @@ class Flow(Record):
         result = vars(self).pop("_mg_result", None)
         if type(result) is not Unsure:
             return result
-        message = "on this way the function returns None, and on others numbers, but compiled code"
-        tracer().require(
-            result.is_bound, TraceError, f"{message} cannot give both ({users_line()})"
-        )
+        tracer().require(result.is_bound, TraceError, f"{_SOMETIMES_NONE} ({users_line()})")
         return result.value
 
     def has_left(self) -> Scalar:
@@ -95,7 +82,7 @@ class Flow(Record):
             self.go_on(ask, (), roots)
 
         ask()
-        _Loop(self, step, None, body, dead, roots).run()
+        Looper(self, step, None, body, dead, roots).run()
         self._settle()
         return self._end()
 
@@ -110,12 +97,12 @@ class Flow(Record):
             body(rows.at(k))
             self.continued = False
 
-        _Loop(self, step, rows, body, dead, roots | {"items": rows}).run()
+        Looper(self, step, rows, body, dead, roots | {"items": rows}).run()
         return self._end()
 
     def _go_through(self, items: Any, body: Any, dead: Collection[str], roots: Any) -> None:
         for item in items:
-            self.go_on(lambda item=item: body(item), dead, roots | {"item": item})  # type: ignore[misc]
+            self.go_on(partial(body, item), dead, roots | {"item": item})
             self.continued = False
             if (has_left := self.has_left()) is True:
                 break
@@ -130,119 +117,3 @@ class Flow(Record):
 
 def _nothing() -> None:
     pass
-
-
-class _Loop:
-    """It goes step by step as Python does, until the rest can be kept. A `while` has no rows."""
-
-    def __init__(
-        self,
-        flow: Flow,
-        step: Callable[[Scalar], None],
-        rows: Rows | None,
-        body: Any,
-        dead: Collection[str],
-        roots: dict[str, object],
-    ) -> None:
-        self.flow, self.step, self.rows, self.dead, self.roots = flow, step, rows, dead, roots
-        code = getattr(body, "__code__", None)
-        self.place = f"{code.co_filename}, line {code.co_firstlineno}" if code else users_line()
-        self.journal = journal.current()
-        self.obstacle = self.journal.banned.get(self.place, "")
-        self.attempts = _ATTEMPTS * bool(self.obstacle)
-        self.forced = 0
-
-    def run(self) -> None:
-        trace, flow = scope.tracer(), self.flow
-        began = cost = 0 if trace is None else trace.size
-        for k in itertools.count():
-            has_left, count = flow.has_left(), self.rows and self.rows.count
-            rest = count - k if k and count is not None else count
-            if has_left is True or (type(rest) is int and rest <= 0):
-                return
-            if trace is None:
-                self.step(k)
-                continue
-            is_forced = isinstance(rest, Traced) or (rest is None and has_left is not False)
-            work = trace.size - cost, trace.size - began
-            if is_forced or self._is_worth_keeping(k, rest, has_left, *work):
-                if self._keep(k, rest, is_forced):
-                    return
-            elif self.obstacle and type(rest) is int and k > _ATTEMPTS:
-                self._require_room(work[1] * rest // k)
-            if isinstance(rest, Traced):
-                flow.ended = flow.ended | (rest <= 0)
-            cost = trace.size
-            try:
-                flow.go_on(partial(self.step, k), self.dead, self.roots)
-            except TraceError as error:
-                if not is_forced:
-                    raise
-                withdraw(error)
-                self._refuse(_UNKNOWN)
-
-    def _is_worth_keeping(self, k: int, rest: Any, has_left: Scalar, last: int, total: int) -> bool:
-        if self.attempts >= _ATTEMPTS or (k and not last) or (rest is not None and rest < 3):
-            return False
-        if self.rows is None or rest is None:
-            return k >= _WARM_UP[0] and total >= _WARM_UP[1]
-        least = LONG // 3 if records().watches else LONG  # in a body, each step costs more
-        is_long = rest >= least and (k or self.place not in records().quiet)
-        return (
-            is_long or has_left is not False or last * rest >= HEAVY
-        ) and not self.rows.is_weights
-
-    def _keep(self, k: int, rest: Scalar, is_forced: bool) -> bool:
-        flow, rows, conversions = self.flow, self.rows, records().conversions
-
-        lengths = list(map(length_of, rows.sequences() if rows else ()))
-
-        def step(i: Scalar) -> Scalar:
-            flow.resume()
-            self.step(i + k if k else i)
-            now = map(length_of, rows.sequences() if rows else ())
-            if any(a is not b and gap(a, b) != 0 for a, b in zip(lengths, now)):
-                refuse("it changes the length of what it goes over")
-            return flow.has_left()
-
-        may_lose = self.forced == _ATTEMPTS - 1
-        verdict = watched(
-            self.roots,
-            self.dead,
-            lambda watch: Keeper(watch, step, rest, flow.has_left()).attempt(
-                not is_forced, may_lose
-            ),
-        )
-        has_converted = records().conversions > conversions
-        if not is_forced and (verdict.has_traced_the_plain or verdict.is_spoilt or has_converted):
-            self.journal.suspects[self.place] = None
-        for each, count in verdict.growth:
-            each.grow(count)
-        if verdict.is_kept:
-            self.journal.loops[self.place] = "is kept" + f", after {k} unrolled step(s)" * bool(k)
-        elif verdict.obstacle:
-            self.obstacle, self.attempts = verdict.obstacle, self.attempts + 1
-            self.forced += is_forced
-            self.journal.loops[self.place] = f"is unrolled: {self.obstacle}"
-        else:
-            records().quiet.add(self.place)
-            self.attempts += bool(k)
-        if self.forced == _ATTEMPTS and not verdict.is_kept:
-            self._refuse(_UNKNOWN)
-        if verdict.is_spoilt:
-            records().is_spoilt = True
-            refuse("a loop changes an object of a library, which cannot be put back", self.place)
-        return verdict.is_kept
-
-    def _require_room(self, count: int) -> None:
-        self.journal.loops[self.place] = f"is unrolled: {self.obstacle}"
-        if not tracer().has_room(count):
-            self.journal.is_too_long = True
-            self._refuse("it is too long")
-
-    def _refuse(self, reason: str) -> None:
-        refuse(
-            f"{errors.quoted(self.place)} cannot be unrolled, as {reason}. Nor can it stay a loop: "
-            f"{self.obstacle}",
-            self.place,
-        )

@@ -228,7 +228,7 @@ class Container(Form):
         )
 
     def _each(self, method: str, x: Any) -> list[Any]:
-        held = x if isinstance(x, list | tuple | Listed) else contents(x)
+        held: Any = x if isinstance(x, list | tuple | Listed) else contents(x)
         return [y for k, item in zip(self.keys, self.items) for y in getattr(item, method)(held[k])]
 
     def pieces(self, x: Any) -> list[Scalar]:

@@ -61,8 +61,9 @@ def callee(f: Any) -> Any:
     method = next(
         (vars(base)["__call__"] for base in kind.__mro__ if "__call__" in vars(base)), None
     )
-    inner = callee(method) if type(method) is FunctionType else method
-    return f if inner is method else MethodType(inner, f)
+    if type(method) is not FunctionType or (inner := callee(method)) is method:
+        return f
+    return MethodType(inner, f)
 
 
 def _function(f: FunctionType, is_traced: bool) -> Any:
@@ -96,7 +97,7 @@ def attribute(x: Any, name: str) -> Any:
 
 def header(f: Callable[..., Any]) -> Any:
     """For a call that gives what a `for` goes over."""
-    return substitutes.HEADERS.get(id(f)) or callee(f)
+    return rows.HEADERS.get(id(f)) or callee(f)
 
 
 class _Hooks(scope.Opaque):
@@ -117,7 +118,7 @@ _CELL = CellType(
         followed=rows.followed,
         formatted=substitutes.formatted,
         reported=frames.reported,
-        **_named(operator, " ".join(["eq", "ne", *subscripts.OPERATORS])),
+        **_named(operator, f"eq ne {subscripts.OPERATORS}"),
         **_named(subscripts, "at changing updatable updating"),
         **_named(branching, "truth negated choose both either identical comparable among bound"),
         **_named(reductions, "each listed reduced"),

@@ -15,7 +15,7 @@ from micrograd_bp.control.plain.holders import UNBOUND
 from micrograd_bp.control.plain.watches import Changes, Slot, Watch, records
 from micrograd_bp.engine import Value, calls
 from micrograd_bp.engine.blocks.block import NUMBER, tracer
-from micrograd_bp.engine.blocks.loops import loop
+from micrograd_bp.engine.blocks.loops import Outcome, Scalars, loop
 from micrograd_bp.engine.op import Scalar, Traced
 from micrograd_bp.engine.refusals import TraceError, refuse, users_line
 from micrograd_bp.engine.spans import Span, Term, gap, span_of
@@ -51,6 +51,10 @@ class Keeper:
         span = span_of(count)
         self.limit = max(span.high, 1) if span and span.terms is not None else None
         self.is_entered = has_left is False and (count is None or type(count) is int)
+        self.first: list[Scalar] = []  # the state
+        self.offsets: dict[int, int] = {}  # of its arrays that are filled in turn
+        self.last = Carried(watch)  # how things are related after a step, whatever they were before
+        self.surely_bound: set[Slot] = set()  # after a step
 
     def attempt(self, is_optional: bool, may_lose: bool) -> Verdict:
         watch, trace, could_unroll = self.watch, tracer(), tracer().can_unroll
@@ -82,21 +86,24 @@ class Keeper:
                 is_worth_it &= cost * self.count > _WORTH_PACKING or not self._has_loose_values()
             if is_worth_it:
                 self.is_while |= has_left is not False
-                changes = {  # which items change will depend on the step
-                    slot: x
-                    for slot, x in carried.alive(watch.changes()).items()
-                    if not isinstance(watch.holder(slot), list | np.ndarray)
-                }
-                for slot, x in changes.items():
-                    start = watch.start(slot)
-                    if _is_integer(start) and _is_integer(x) and not self.is_while:
-                        self.strides |= {} if (stride := gap(start, x)) is None else {slot: stride}
-                carried.add({k: x for k, x in changes.items() if k not in self.strides}, {})
-                watch.as_it_was(lambda: carried.widen(changes))
-                carried.make_room(self.limit or math.inf)
+                self._guess(carried.alive(watch.changes()))
         watch.is_probing = False
         watch.discard()
         return is_worth_it
+
+    def _guess(self, changes: Changes) -> None:
+        """The state, from what the first step changed. Which items change may differ by step."""
+        watch, carried = self.watch, self.carried
+        own = {
+            k: x for k, x in changes.items() if not isinstance(watch.holder(k), list | np.ndarray)
+        }
+        for slot, x in () if self.is_while else own.items():
+            is_counting = _is_integer(start := watch.start(slot)) and _is_integer(x)
+            if is_counting and (stride := gap(start, x)) is not None:
+                self.strides[slot] = stride
+        carried.add({slot: x for slot, x in own.items() if slot not in self.strides}, {})
+        watch.as_it_was(lambda: carried.widen(own))
+        carried.make_room(self.limit or math.inf)
 
     def _has_loose_values(self) -> bool:
         """As many as there are steps, each a node of its own: those of a Jacobian's argument, or a
@@ -122,9 +129,7 @@ class Keeper:
         else:
             refuse("the form of its variables does not settle")
         growth, last = carried.make_room(self.limit or math.inf), self._emit(body)
-        if self.is_entered:  # then what it began with is gone, unless a step hands that on
-            carried.pairs, carried.outer = self.relation
-        built = carried.build(last)
+        built = (self.last if self.is_entered else carried).build(last)
         for slot, x in built.items():
             if type(x) is Unsure and self.is_entered and slot in self.surely_bound:
                 built[slot] = x.value
@@ -161,10 +166,8 @@ class Keeper:
         for start, end in zip(given, ends):
             if span_of(start) and (span := span_of(end)) and span.size >= 2 * _GUESS:
                 refuse("an integer may grow past 2**52, beyond which it would not be exact")
-        after = Carried(watch)
-        after.forms, after.since = carried.forms, carried.since
-        after.relate(changes)
-        self.relation = after.pairs, after.outer
+        self.last.forms = carried.forms
+        self.last.relate(changes)
         self.surely_bound = {
             k for k, x in changes.items() if x is not UNBOUND and type(x) is not Unsure
         }
@@ -192,18 +195,19 @@ class Keeper:
 
     def _emit(self, body: Any) -> list[Scalar]:
         count, first, n = self.count, self.first, self.is_while + len(self.first)
-        if type(count) is int and not self.is_while:
-            if (last := sums.side_by_side(body, count, first, self.offsets)) is not None:
-                return last
+        is_fixed = type(count) is int and not self.is_while
+        if is_fixed and (last := sums.side_by_side(body, count, first, self.offsets)) is not None:
+            return last
         options = {"is_while": True} if self.is_while else {"limit": self.limit}
         if self.is_while:
             first, count = [negated(self.has_left) & (count is None or count > 0), *first], 0.0
-        elif type(count) is not int:
+        elif not is_fixed:
             count = count * (count > 0)
-        last, _, _ = loop(
-            lambda i, xs, _: (body(i, *xs, *body.captured)[:n], (), ()), count, first, **options
-        )
-        return list(last[self.is_while :])
+
+        def step(i: Scalar, state: Scalars, _: Scalars) -> Outcome:
+            return body(i, *state, *body.captured)[:n], (), ()
+
+        return list(loop(step, count, first, **options)[0][self.is_while :])
 
 
 def _is_integer(x: Any) -> bool:

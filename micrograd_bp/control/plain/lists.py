@@ -1,6 +1,5 @@
 """`TracedList`: a list in one array, so that a loop can append to it and index it at no cost."""
 
-import math
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -188,7 +187,7 @@ class TracedList(Record, Listed, Sequence[Any]):
         if type(form) is Listing:
             rows = self.rows[self._position(index)].reshape(form.length, -1)
             return TracedList(form.item, rows, form.length, self)
-        if type(form) is Array and form.number.kind is float and math.prod(form.shape):
+        if type(form) is Array and form.number.kind is float and all(form.shape):
             self._widen(replace(form, number=replace(form.number, is_value=True)))
             return self.rows[self._position(index)].reshape(form.shape)
         return None
@@ -306,7 +305,7 @@ class TracedList(Record, Listed, Sequence[Any]):
         for item in list(items):
             self.append(item)
 
-    def __iadd__(self, items: Iterable[Any]) -> "TracedList":
+    def __iadd__(self, items: Any) -> Any:
         self.extend(items)
         return self
 

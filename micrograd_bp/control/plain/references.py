@@ -71,7 +71,8 @@ def _replace(
     box: list[Any], change: Callable[[Any], Any], is_gone: Callable[[], bool]
 ) -> list[Any]:
     """The holders in which something was replaced. The nearest are searched first."""
-    todo, seen, hits = [box, *_roots()], set(), []
+    todo: list[Any] = [box, *_roots()]
+    seen, hits = set(), []
     for k, x in enumerate(todo):
         kind, todo[k] = type(x), None
         if id(x) in seen or kind in _NUMBERS:
@@ -146,8 +147,8 @@ def _promote(in_one_piece: bool, box: list[Any]) -> None:
     if dtype not in (float, object) and dtype.kind not in "iub":
         refuse(f"an array of {dtype} cannot take Values, which are all float64")
     numbers = np.asarray(root).ravel("K").copy()
-    if scope.tracer() and (in_one_piece or is_large(root.size) or dtype != float):
-        new = lifted(numbers.view(type(box[0])) if dtype == object else numbers)
+    if scope.tracer() and (in_one_piece or is_large(root.size) or dtype.kind != "f"):
+        new = lifted(numbers.view(type(box[0])) if dtype.hasobject else numbers)
     else:
         new = np.fromiter(numbers, object, len(numbers)).view(ValueArray)
     old, twin = weakref.ref(root), _twin_of(root)

@@ -1,10 +1,9 @@
 """What a `for` goes over, if any of its items can be had by number."""
 
-import builtins
 import itertools
 import operator
 from collections.abc import Iterator
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -116,7 +115,7 @@ def rows_of(x: Any) -> Rows | None:
         return x
     if type(x) is range:
         return Range(x.start, x.step, max(0, -((x.start - x.stop) // x.step)))
-    if type(x) in _SEQUENCES and getattr(x, "ndim", 1):
+    if type(x) in _SEQUENCES and getattr(x, "shape", None) != ():
         return Items(x)
     return Items(list(x)) if is_pandas(x) and x.ndim == 1 else None
 
@@ -137,7 +136,7 @@ def range_of(*ends: Any) -> Any:
 def _whole(x: Any) -> Scalar:
     """An integer that is an argument of a compiled function is held as a float."""
     x = data_of(x)
-    if not isinstance(x, Traced):
+    if not issubclass(type(x), Traced):
         return operator.index(x)
     if not (x.is_whole or x.is_condition):
         message = f"{x} cannot be interpreted as an integer ({users_line()})"
@@ -145,7 +144,7 @@ def _whole(x: Any) -> Scalar:
     return x.retyped(False, is_whole=True)
 
 
-def arange(*ends: Any, **options: Any) -> Any:
+def _arange(*ends: Any, **options: Any) -> Any:
     is_traced = any(getattr(x, "is_whole", False) for x in ends)
     is_whole = all(isinstance(x, int | np.integer) or getattr(x, "is_whole", False) for x in ends)
     if options or not is_whole:
@@ -156,7 +155,7 @@ def arange(*ends: Any, **options: Any) -> Any:
     return Range(start, rows.step, rows.count)
 
 
-def count_from(start: Any = 0, step: Any = 1) -> Any:
+def _count(start: Any = 0, step: Any = 1) -> Any:
     return Range(start, step, None)
 
 
@@ -195,7 +194,18 @@ def _reversed(sequence: Any) -> Any:
     return Reversed(rows) if rows else reversed(sequence)
 
 
-HEADERS = {id(builtins.zip): _zip, id(enumerate): _enumerate, id(reversed): _reversed}
+def _combining(function: Any, *args: Any, **options: Any) -> _Own:
+    return _Own(function(*args, **options))
+
+
+HEADERS = {
+    id(zip): _zip,
+    id(enumerate): _enumerate,
+    id(reversed): _reversed,
+    id(itertools.count): _count,
+    id(np.arange): _arange,
+    **{id(f): partial(_combining, f) for f in (itertools.product, itertools.combinations)},
+}
 
 
 def followed(x: Any) -> Any:

@@ -64,16 +64,19 @@ def _table(items: Any, key: Any, is_twin: bool = True) -> TracedList:
     return TracedList.of(items, is_twin=is_twin)  # type: ignore[no-any-return]
 
 
-def _descend(box: list[Any], path: tuple[Any, ...], is_for_a_write: bool) -> None:
-    """Put the part at the end of a path into the box, as a view."""
+def _descend(box: list[Any], path: tuple[Any, ...], is_for_a_write: bool) -> bool:
+    """Put the part at the end of a path into the box. Whether the way led through a traced list."""
+    has_views = False
     for key in path:
         is_traced = type(key) is not int and _is_traced(key) and bool(scope.tracer())
         if is_traced and is_for_a_write:
             _make_indexable(box)
         elif is_traced and type(box[0]) in (list, tuple):
             box[0] = _table(box[0], key, is_twin=False)
+        has_views |= type(box[0]) is TracedList
         part = box[0].part(key) if type(box[0]) is TracedList else None
         box[0] = read(box[0], key) if part is None else part
+    return has_views
 
 
 def _make_indexable(box: list[Any]) -> None:
@@ -85,13 +88,14 @@ def _make_indexable(box: list[Any]) -> None:
 
 def _prepare(box: list[Any], has_values: bool) -> None:
     """For a write to the thing in the box."""
-    if type(box[0]) is np.ndarray and box[0].dtype != object and box[0].flags.writeable:
-        watches = records().watches if scope.tracer() else []
-        is_watched = any(not x.is_probing and x.knows(box[0]) for x in watches)
-        if box[0].size and (
-            is_watched or (has_values and (scope.tracer() or box[0].dtype.kind == "f"))
-        ):
-            promote(box)
+    if type(box[0]) is not np.ndarray or box[0].dtype == object or not box[0].size:
+        return
+    if scope.tracer():
+        has_values |= any(not x.is_probing and x.knows(box[0]) for x in records().watches)
+    elif box[0].dtype.kind != "f":  # NumPy itself takes a Value's `int` or `bool`
+        return
+    if has_values and box[0].flags.writeable:
+        promote(box)
 
 
 class Place:
@@ -104,13 +108,11 @@ class Place:
 
     def __getitem__(self, key: Any) -> Any:
         box = self.box[:]
-        _descend(box, self.path, is_for_a_write=False)
+        has_views = _descend(box, self.path, is_for_a_write=False)
         part = read(box[0], key)
-        if isinstance(part, Operand) or box[0] is self.box[0] or not scope.tracer():
-            return part
-        is_listed = type(box[0]) in (TracedArray, TracedList) and any(map(_is_traced, self.path))
-        is_listed |= type(self.box[0]) is TracedList
-        return reduce(read, (*self.path, key), self.box[0]) if is_listed else part  # as twins
+        if has_views and not isinstance(part, Operand):  # it would not follow its item about
+            return reduce(read, (*self.path, key), self.box[0])
+        return part
 
     def __setitem__(self, key: Any, x: Any) -> None:
         box = self.box
@@ -167,22 +169,8 @@ def _in_place(operation: Callable[[Any, Any], Any]) -> Callable[[_Update, Any], 
     return method
 
 
-OPERATORS = [
-    "iadd",
-    "isub",
-    "imul",
-    "itruediv",
-    "ipow",
-    "imod",
-    "ifloordiv",
-    "imatmul",
-    "iand",
-    "ior",
-    "ixor",
-    "ilshift",
-    "irshift",
-]
-for _name in OPERATORS:
+OPERATORS = "iadd isub imul itruediv ipow imod ifloordiv imatmul iand ior ixor ilshift irshift"
+for _name in OPERATORS.split():
     setattr(_Update, f"__{_name}__", _in_place(getattr(operator, _name)))
 
 

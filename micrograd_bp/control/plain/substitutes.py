@@ -4,7 +4,6 @@ Each does what its original does, unless it is given something of ours.
 """
 
 import builtins
-import itertools
 import math
 import re
 from collections.abc import Callable
@@ -34,6 +33,7 @@ from micrograd_bp.engine.op import Listed, Operand, Scalar, Traced, is_number
 from micrograd_bp.engine.refusals import refuse
 from micrograd_bp.engine.value import data_of
 
+_STAND_FOR: dict[type, type] = {TracedList: list, TracedArray: np.ndarray}
 _OURS = (ValueArray, MaskArray, TracedArray)
 
 
@@ -132,7 +132,7 @@ def _int(kind: type, *args: Any, **options: Any) -> Any:
     x = data_of(_single(args[0])) if len(args) == 1 and not options else None
     if not isinstance(x, Traced):
         return kind(*args, **options)
-    return math.trunc(x).retyped(kind is not int, is_whole=True)  # type: ignore[call-overload]
+    return x.__trunc__().retyped(kind is not int, is_whole=True)  # type: ignore[attr-defined]
 
 
 def _has_ours(x: Any) -> bool:
@@ -181,7 +181,7 @@ def _plain_kind(x: Any) -> Any:
     elif isinstance(x, Value) and _is_argument(x):
         kind = float
     else:
-        return {TracedList: list, TracedArray: np.ndarray}.get(type(x))
+        return _STAND_FOR.get(type(x))
     return np.dtype(kind).type if x._is_numpy else kind
 
 
@@ -201,7 +201,7 @@ def _type(x: Any, *more: Any, **options: Any) -> Any:
 def _value(*args: Any, **options: Any) -> Value:
     """An argument passes for a float, so it may be made a Value."""
     is_made = args and isinstance(args[0], Value) and _is_argument(args[0])
-    return args[0] if is_made else Value(*args, **options)  # type: ignore[no-any-return]
+    return args[0] if is_made else Value(*args, **options)
 
 
 def _list(*items: Any) -> Any:
@@ -212,7 +212,7 @@ def _divmod(a: Any, b: Any) -> Any:
     return (a // b, a % b) if isinstance(a, Operand) or isinstance(b, Operand) else divmod(a, b)
 
 
-def formatted(text: str, values: Any) -> str:
+def formatted(text: str, values: Any) -> Any:
     """`text % values`, in which a traced number shows as such."""
     items = values if type(values) is tuple else (values,)
     if not any(isinstance(x, Operand) for x in items):
@@ -259,4 +259,3 @@ TRACED: dict[int, Callable[..., Any]] = EAGER | {
     id(np.empty): np.zeros,  # or two traces would differ
     id(np.empty_like): np.zeros_like,
 }
-HEADERS = rows.HEADERS | {id(itertools.count): rows.count_from, id(np.arange): rows.arange}

@@ -71,7 +71,7 @@ def _dependence(program: Any, inputs: Sequence[int]) -> list[int]:
             sides = map(_dependence, detail, (given[1:middle], given[middle:]))
             found.append([a if a == b else _MIXED for a, b in zip(*sides)])
         elif op == "loop":
-            found.append(_through_loop(*detail, given))
+            found.append(_through_loop(detail[0], detail[1], given))
         else:
             is_sum = (op, *given) in _SUMS
             found.append(_ADDED_TO if is_sum else _MIXED)

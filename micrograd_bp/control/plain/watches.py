@@ -60,8 +60,8 @@ class Watch:
             elif is_holder(root):
                 self.holders.setdefault(id(root), (name, root))
         blocks = [x for x in roots.values() if type(x) is FunctionType]
-        cells = (pair for x in blocks for pair in zip(x.__code__.co_freevars, x.__closure__ or ()))
-        self.dead: Changes = {(id(cell), 0): UNBOUND for name, cell in cells if name in dead}
+        named = (pair for x in blocks for pair in zip(x.__code__.co_freevars, x.__closure__ or ()))
+        self.dead: Changes = {(id(cell), 0): UNBOUND for name, cell in named if name in dead}
         self.before = {key: contents(holder) for key, (_, holder) in self.holders.items()}
         self.marks = [(call, len(call.refusals), len(call.seen)) for call in _calls()]
         self.size = tracer().size
@@ -109,7 +109,7 @@ class Watch:
 
     def changes(self) -> Changes:
         """What the slots that have changed hold now."""
-        found = {}
+        found: Changes = {}
         for key, before in self.before.items():
             now = contents(self.holders[key][1])
             items = (before.values(), now.values()) if type(now) is dict else (before, now)

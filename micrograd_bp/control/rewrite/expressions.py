@@ -12,7 +12,7 @@ _IN_PLACE |= {ast.BitAnd: "iand", ast.BitOr: "ior", ast.BitXor: "ixor"}
 _COMPARING = {ast.Is: "_mg.identical(X)", ast.IsNot: "_mg.negated(_mg.identical(X))"}
 _COMPARING |= {ast.In: "_mg.among(X)", ast.NotIn: "_mg.negated(_mg.among(X))"}
 _COMPARING |= {ast.Eq: "_mg.eq(*_mg.comparable(X))", ast.NotEq: "_mg.ne(*_mg.comparable(X))"}
-_HEADERS = {"zip", "enumerate", "reversed", "count", "arange"}
+_HEADERS = {"zip", "enumerate", "reversed", "count", "arange", "product", "combinations"}
 _REPORTERS = {"print", "debug", "info", "warning", "warn", "error", "write", "set_description"}
 _BINDING = (ast.NamedExpr, ast.Yield, ast.YieldFrom, ast.Await)  # they cannot move into a lambda
 
@@ -49,7 +49,8 @@ class Eager(ast.NodeTransformer):
             while isinstance(owner, ast.Subscript) and not _has(
                 owner.slice, ast.Slice, ast.Starred
             ):
-                owner, path = owner.value, [self.visit(owner.slice), *path]
+                path.insert(0, self.visit(owner.slice))
+                owner = owner.value
         node.value = expression(f"_mg.{hook}(X)", node, X=[self.visit(owner), *path])
         return node
 
@@ -237,7 +238,7 @@ def _comparison(node: ast.Compare) -> Any:
 
 
 def _last_name(node: Any) -> str:
-    return getattr(node, "id", None) or getattr(node, "attr", "")  # type: ignore[return-value]
+    return getattr(node, "id", None) or getattr(node, "attr", "")
 
 
 def _has(node: ast.AST, *kinds: type) -> bool:
