@@ -20,7 +20,7 @@ from micrograd_bp.engine.refusals import refuse
 
 _MAY_RAISE = {"divide": operator.truediv, "pow": operator.pow}  # on Python's floats
 _MAY_RAISE |= {"remainder": operator.mod, "floor_divide": operator.floordiv}
-_OPERATORS = (".handlers", ".op", ".value", ".trace", ".symbols")  # which pass an operator on
+_OPERATORS = (".handlers", ".op", ".value", ".trace", ".symbols", ".substitutes")  # they pass it on
 _WRAPPERS = (partial, MethodType, staticmethod, classmethod, property)
 _DEPTH, _WIDTH = 3, 32
 

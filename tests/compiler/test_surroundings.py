@@ -16,6 +16,7 @@ import time
 import uuid
 import warnings
 import weakref
+from collections import Counter
 
 import matplotlib.figure
 import numpy as np
@@ -367,7 +368,8 @@ def test_a_lookup_by_a_traced_number_is_refused():
     def f(day, x):
         return 2 * x if day in {5: 1, 6: 1} else x  # here
 
-    for g in (f, mg.grad(f, 1), mg.grad(f), lambda day, x: {5: 2}.get(day + 0, 1) * x):
+    lookups = [lambda day, x: {5: 2}.get(day + 0, 1) * x, lambda day, x: Counter([5])[day] * x]
+    for g in (f, mg.grad(f, 1), mg.grad(f), *lookups):
         with pytest.raises(mg.TraceError, match="set or a dict"):
             mg.jit(g)(5, 1.0)
     with pytest.raises(mg.TraceError, match=marked_line(f)):

@@ -114,3 +114,13 @@ def test_a_sum_over_rows_gets_the_lanes_and_needs_no_tape():
 
     program = str(mg.jit(mg.grad(f)).stages(1.0, np.zeros((500, 2))).optimised)
     assert "lanes" in program and "states" not in program
+
+
+def test_a_tape_that_would_not_fit_is_refused_before_it_runs():
+    def f(x):
+        for _ in range(10**6):
+            x = np.sin(x)
+        return x.sum()
+
+    with pytest.raises(MemoryError, match="would need 75 GiB"):
+        mg.jit(mg.grad(f))(np.ones(10_000))

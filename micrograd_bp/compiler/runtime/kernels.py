@@ -24,6 +24,7 @@ from micrograd_bp.engine.scope import Opaque, without_collector
 from micrograd_bp.engine.store import aligned_zeros
 
 MAX_SPARE = 32  # kernels that are kept though nothing uses them, for the next model of a shape
+MAX_FRAME = 2**33  # bytes
 MAX_KEPT_WORDS = 2**23  # a larger frame is given back after each call
 _kernels: WeakValueDictionary[bytes, "Kernel"] = WeakValueDictionary()
 _recent: deque["Kernel"] = deque(maxlen=MAX_SPARE)
@@ -36,6 +37,11 @@ class Kernel(Opaque):
     def __init__(self, program: Program) -> None:
         self.extents = [extent_of(program.code[i]) for i in program.outputs]
         text, self.words, parts, self.checks, self.tables = generate(optimised(program))
+        if self.words * 8 > MAX_FRAME:
+            raise MemoryError(
+                f"a call would need {self.words / 2**27:,.0f} GiB, over the limit of "
+                f"{MAX_FRAME // 2**30}: the derivative of a loop keeps its state for every step"
+            )
         if "@mg_" in text:
             support.load()
         self.engine, (address,) = native.machine_code(text, "run")

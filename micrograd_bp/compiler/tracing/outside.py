@@ -1,5 +1,6 @@
 """Values in a trace. Importing this gives `Value` the `data`, `grad` and `backward` below."""
 
+import os
 import sys
 from collections.abc import Callable
 from functools import wraps
@@ -10,6 +11,8 @@ from micrograd_bp.engine.blocks.block import Parts, extent_of
 from micrograd_bp.engine.guarded import settled
 from micrograd_bp.engine.refusals import refuse
 from micrograd_bp.engine.sweep import topological_order
+
+_FOR_THE_USER = os.path.join(frames.FOLDER, "control", "plain")  # which does their lookups
 
 
 class TracedValue(Value):
@@ -22,7 +25,8 @@ class TracedValue(Value):
         super().__init__(number, label)
 
     def __hash__(self) -> int:
-        if not sys._getframe(1).f_code.co_filename.startswith(frames.FOLDER):
+        caller = sys._getframe(1).f_code.co_filename
+        if not caller.startswith(frames.FOLDER) or caller.startswith(_FOR_THE_USER):
             refuse(
                 "the function looks up an argument in a set or a dict, but its number is not "
                 "known while compiling: list it in static_argnums, or index a list or an array"

@@ -35,7 +35,7 @@ Keyed: TypeAlias = dict[Any, Gradient]
 
 MAX_TAPE = 2**30  # bytes, for all the `while` loops of a call
 TAPE_IS_FULL = (
-    f"the derivative of a while_loop keeps the state of every step, and these have passed the "
+    f"the derivative of a while loop keeps the state of every step, and these have passed the "
     f"limit of {MAX_TAPE // 2**30} GiB: see that the loop's condition turns false"
 )
 
