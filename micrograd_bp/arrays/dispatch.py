@@ -44,6 +44,34 @@ _USUAL = frozenset([Value, ValueArray, np.ndarray, float, int, np.float64])
 
 
 def array_ufunc(_: object, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+    result = _ufunc(_, ufunc, method, *inputs, **options)
+    return (
+        _as_integers(result, getattr(ufunc, method), inputs, options) if scope.tracers else result
+    )
+
+
+def array_function(_: object, function: Any, types: object, args: Any, options: Any) -> Any:
+    result = _function(_, function, types, args, options)
+    return _as_integers(result, function, args, options) if scope.tracers else result
+
+
+def _as_integers(result: Any, numpys: Any, args: Any, options: dict[str, Any]) -> Any:
+    """Where NumPy would give integers for a traced array of them. A write to those is cut off."""
+    is_new = _is_ours(result) and not loops.is_of_integers(result) and "out" not in options
+    if not is_new or not any(type(x) is TracedArray and x.is_whole for x in _given(args, options)):
+        return result
+    with np.errstate(all="ignore"):
+        model = numpys(
+            *throughout(_integer_stand_in, args), **throughout(_integer_stand_in, options)
+        )
+    return loops.as_whole(result) if model.dtype.kind == "i" else result
+
+
+def _integer_stand_in(x: Any) -> Any:
+    return 1 if isinstance(x, Operand) and loops.is_of_integers(x) else stand_in(x)
+
+
+def _ufunc(_: object, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
     name = ufunc.__name__
     handlers.require_quiet_numpy()
     if name == "sqrt" and _is_in_numpys_norm():
@@ -68,7 +96,7 @@ def array_ufunc(_: object, ufunc: np.ufunc, method: str, *inputs: Any, **options
         if type(out) is TracedArray and not out.is_boolean and len(options) == 1:
             out[...] = getattr(ufunc, method)(*inputs)
             return out
-        result = array_ufunc(_, ufunc, method, *inputs, **throughout(_opened, options))
+        result = _ufunc(_, ufunc, method, *inputs, **throughout(_opened, options))
         return out if type(out) is TracedArray else result
     if name.startswith(("bitwise", "invert")) and not all(map(_is_boolean, inputs)):
         refuse("&, |, ^ and ~ work on conditions only, since arguments are floats: write k != 0")
@@ -80,7 +108,7 @@ def array_ufunc(_: object, ufunc: np.ufunc, method: str, *inputs: Any, **options
     return _typed(name, getattr(ufunc, method), compute, inputs, options, given)
 
 
-def array_function(_: object, function: Any, types: object, args: Any, options: Any) -> Any:
+def _function(_: object, function: Any, types: object, args: Any, options: Any) -> Any:
     name, given = function.__name__, _given(args, options)
     if any(map(_outranks_values, given)):
         return NotImplemented
@@ -100,7 +128,7 @@ def array_function(_: object, function: Any, types: object, args: Any, options: 
     if is_traced:
         has_out = "out" in _by_name(function, args, options)[1]
         small = _elements if whole.only_reads(name) and not has_out else _opened
-        return array_function(_, function, types, *throughout(small, (args, options)))
+        return _function(_, function, types, *throughout(small, (args, options)))
     if name in functions.CREATING:
         return _create(function, args, options)
     if name in functions.FLAT or not (name in functions.OURS or name in functions.AS_THEY_ARE):
@@ -147,7 +175,7 @@ def _has_parameters(function: Callable[..., Any], options: dict[str, Any]) -> bo
 
 def _is_in_numpys_norm() -> bool:
     """On a list of Values, this square root is all that we see of `norm` or `std`."""
-    caller = sys._getframe(2)
+    caller = sys._getframe(3)
     return caller.f_code.co_name in ("norm", "_std") and frames.package_running(caller) == "numpy"
 
 

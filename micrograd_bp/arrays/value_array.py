@@ -104,7 +104,7 @@ def is_traced_mask(x: Any) -> bool:
 def retyped(x: Scalar, is_numpy: bool) -> Scalar:
     """`x` as a NumPy float or a Python one. A Value from outside any call stays itself."""
     if isinstance(x, Value):
-        if bool(x._is_numpy) == is_numpy or not _is_inside_a_call(x):
+        if (x._is_numpy or False) == is_numpy or not _is_inside_a_call(x):
             return x
         x = ops.alias(x)
         x._is_numpy = is_numpy
@@ -182,6 +182,8 @@ def throughout(function: Callable[[Any], Any], argument: Any) -> Any:
 
 def stand_in(x: Any) -> Any:
     """Ones of the type that `x` stands for, to ask NumPy what type a result has."""
+    if isinstance(x, Whole) and x.is_whole:
+        return np.ones(x.shape, int)
     if isinstance(x, Operand) or (isinstance(x, np.ndarray) and x.dtype == object):
         return np.ones(
             x.shape if isinstance(x, Whole) else plain(x).shape,

@@ -19,7 +19,7 @@ from micrograd_bp.engine.scope import Call, Result
 _ABOUT_VALUES = re.compile(
     r"\b(Traced|Stored)?Value\b'|type (Traced|Stored)?Value\b|Symbol'|Traced(Array|List)|Labelled'"
     r"|dtype\('O'\)|numpy\.object_"
-    r"|ufunc .*not support|object arrays|as indices must|are valid indices"
+    r"|ufunc .*not support|object arrays|setting single item|as indices must|are valid indices"
 )
 _AS_ON_FLOATS = re.compile(r"has no len|not iterable|not subscriptable|not callable|unpack")
 

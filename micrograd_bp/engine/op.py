@@ -21,6 +21,7 @@ from micrograd_bp.engine.spans import Span
 Scalar: TypeAlias = Any
 Floats: TypeAlias = NDArray[np.float64]
 _REAL = (int, float, np.bool_, numbers.Real, Decimal)
+EITHER: Any = 2  # in `_is_numpy`: NumPy's float on one way, and Python's on another
 _is_quiet = ContextVar("is_quiet", default=False)
 
 
@@ -69,6 +70,11 @@ class Whole:
 
     @property
     def is_boolean(self) -> bool:
+        raise NotImplementedError
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it stands for an array of integers."""
         raise NotImplementedError
 
 
@@ -181,7 +187,10 @@ def compare(test: Callable[[Any, Any], Any], a: Any, b: Any, operands: tuple[Any
     """What a comparison of these numbers gives on the floats that its operands stand for."""
     if test not in (operator.eq, operator.ne) and (is_nan(a) or is_nan(b)):
         refuse_nan_in_comparison()
-    return as_numpy(test(a, b)) if is_numpy(operands[0]) or is_numpy(operands[1]) else test(a, b)
+    result, kind = test(a, b), is_numpy(operands[0]) or is_numpy(operands[1])
+    if kind == EITHER and isinstance(result, Traced):
+        return result.retyped(EITHER, is_condition=True)
+    return as_numpy(result) if kind else result
 
 
 @contextmanager

@@ -63,6 +63,15 @@ class Call:
         self.endings: list[Callable[[], None]] = self.outer.endings if self.outer else []
         self.needs_watch = needs_watch  # whether it could go wrong on Values without an error
 
+    @property
+    def outermost(self) -> "Call":
+        return self.outer.outermost if self.outer else self
+
+    @cached_property
+    def are_floats(self) -> dict[int, tuple[bool, Any]]:
+        """For some Values, by identity: whether each stands for a plain number."""
+        return {}
+
     @cached_property
     def holders(self) -> WeakSet[Any]:
         """Objects of ours that hold the user's lists and arrays."""

@@ -58,10 +58,8 @@ def two_shapes(x):
 
 
 def none_or_number(x):
-    y = None
-    if x > 0:
-        y = x
-    return 0 if y is None else y  # here
+    y = (x if x > 0 else None, 1)
+    return 0 if y[0] is None else y[0]  # here
 
 
 def one_of_two_lists(x):
@@ -150,7 +148,7 @@ def single_precision(x):
         (one_of_two_lists, "may or may not be one list"),
         (one_of_two_arrays, "may or may not be one list"),
         (one_of_two_written_by_numpy, "may or may not be one list"),
-        (one_of_two_objects, "one and the same"),
+        (one_of_two_objects, "cannot be compared"),
         (caught_under_a_condition, "`try` could catch this ValueError"),
         (caught_index, "`try` could catch this IndexError"),
         (caught_domain, "`try` could catch this ValueError"),

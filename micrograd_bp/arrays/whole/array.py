@@ -157,6 +157,10 @@ class TracedArray(NDArrayOperatorsMixin, Whole):
         return self.storage.is_boolean
 
     @property
+    def is_whole(self) -> bool:
+        return self.storage.is_whole
+
+    @property
     def is_dense(self) -> bool:
         return all(
             a == b or n == 1 for a, b, n in zip(self.steps, _row_major(self.shape), self.shape)

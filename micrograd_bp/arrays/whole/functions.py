@@ -49,8 +49,7 @@ def are_wanted(operands: Sequence[Any], is_broadcast: bool = False) -> bool:
 def _model(x: Any) -> Any:
     """Something tiny of the same type, to ask NumPy what type a result has."""
     if type(x) is TracedArray or isinstance(x, Operand) or plain(x).dtype == object:
-        is_whole = type(x) is TracedArray and x.storage.is_whole
-        return np.ones(1, bool if is_boolean(x) else int if is_whole else float)
+        return np.ones(1, bool if is_boolean(x) else float)
     return np.ones(1, plain(x).dtype) if np.ndim(x) else x
 
 
@@ -88,12 +87,7 @@ def _map(ufunc: Any, inputs: Sequence[Any]) -> Any:
         dtype = ufunc(*map(_model, inputs)).dtype
     if dtype.kind == "b":
         return elementwise(lambda *xs: data_of(scalar(*xs)) != 0.0, inputs, gives_booleans=True)
-    if dtype not in (np.float64, np.int64):
-        return NotImplemented
-    result = elementwise(scalar, inputs)
-    if type(result) is TracedArray:
-        result.storage.is_whole = dtype == np.int64
-    return result
+    return elementwise(scalar, inputs) if dtype in (np.float64, np.int64) else NotImplemented
 
 
 def _sliced(x: Any, axis: int, part: slice) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 from micrograd_bp.arrays.conversion import holds_operands, plain
 from micrograd_bp.arrays.value_array import ValueArray, is_traced_mask
 from micrograd_bp.arrays.whole.array import STALE, Storage, TracedArray, around, is_large
-from micrograd_bp.arrays.whole.loops import as_array, flat, run, shape_of, span, tabulate
+from micrograd_bp.arrays.whole.loops import as_array, as_whole, flat, run, shape_of, span, tabulate
 from micrograd_bp.engine import ops
 from micrograd_bp.engine.blocks.block import NUMBER, tracer
 from micrograd_bp.engine.blocks.linear import Read, Write
@@ -56,10 +56,14 @@ def read(x: TracedArray, key: Any, source: Any = None) -> Any:
         refuse("a traced mask cannot select elements, as their number is not known: use np.where")
     x = x.fixed()
     if not any(map(_is_unknown, key)):
-        return gathered(x.storage, x.positions()[key])
+        return _typed(x, gathered(x.storage, x.positions()[key]))
     if any(map(_is_known_mask, key)):  # for NumPy's error
         np.empty(x.shape, np.int8)[tuple(0 if _is_unknown(k) else k for k in key)]
-    return _read_at(x, key)
+    return _typed(x, _read_at(x, key))
+
+
+def _typed(source: TracedArray, part: Any) -> Any:
+    return as_whole(part) if source.is_whole else part
 
 
 def _part(x: TracedArray, key: tuple[Any, ...]) -> Any:

@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from micrograd_bp.arrays.conversion import plain
+from micrograd_bp.arrays.conversion import holds_operands, plain
 from micrograd_bp.arrays.value_array import is_traced_mask
-from micrograd_bp.arrays.whole.array import TracedArray, around, lifted
+from micrograd_bp.arrays.whole.array import Storage, TracedArray, around, lifted
 from micrograd_bp.engine.blocks.block import NUMBER, extent_of
 from micrograd_bp.engine.blocks.linear import Place, Read, element, merge, pack
 from micrograd_bp.engine.blocks.loops import loop
 from micrograd_bp.engine.op import Operand, Scalar, Traced, as_number
+from micrograd_bp.engine.value import data_of
 
 
 class _Cursor(NamedTuple):
@@ -117,3 +118,18 @@ def is_boolean(x: Any) -> bool:
 
 def copied(x: TracedArray) -> TracedArray:
     return TracedArray(x.storage.alike(flat(x)), x.shape)
+
+
+def is_of_integers(x: Any) -> bool:
+    return isinstance(x, TracedArray | Traced) and x.is_whole
+
+
+def as_whole(x: Any) -> Any:
+    """A number or an array that holds integers, as one that stands for NumPy's integers."""
+    if is_of_integers(x):
+        return x
+    if not isinstance(x, Operand | TracedArray) and not holds_operands(plain(x)):
+        return plain(x).astype(int)[()]
+    if not shape_of(x):
+        return data_of(x).retyped(True, is_whole=True)
+    return TracedArray(Storage(data_of(flat(x)), False, True), x.shape)

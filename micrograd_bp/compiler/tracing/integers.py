@@ -24,8 +24,27 @@ def keep_whole(result: Any, name: str, a: Scalar, b: Scalar) -> None:
     result.is_whole = True
     result.span = span = first and second and OPERATORS[name](first, second)
     is_counting = name != "multiply" and any(x and x.size <= 1 for x in (first, second))
-    if not (is_counting or (span and span.terms is not None and span.size <= EXACT)):
+    if not (is_counting or (span and span.is_sure and span.size <= EXACT)):
         _require_exact(result)
+    dtypes = [x.dtype for x in (first, second) if x and x.dtype]
+    is_wide = any(
+        getattr(x, "_is_numpy", 0) is True and not getattr(x.span, "dtype", 0) for x in (a, b)
+    )
+    if dtypes and not is_wide:
+        _require_within(
+            result, np.result_type(*dtypes, *(x for x in (a, b) if isinstance(x, np.integer)))
+        )
+
+
+def _require_within(x: Any, dtype: Any) -> None:
+    """NumPy would wrap around, with a warning."""
+    if dtype.kind != "f":
+        low, high = (
+            min(max(end, -EXACT), EXACT) for end in (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        )
+        message = f"an integer has left the range of {dtype}: take .astype(int) ({users_line()})"
+        x.recorder.require((x >= low) & (x <= high), OverflowError, message)
+        x.span = (x.span or Span(low, high))._replace(dtype=dtype)
 
 
 def _require_exact(x: Any) -> None:
@@ -42,9 +61,18 @@ def divided(a: Scalar, b: Scalar) -> tuple[Any, Any]:
         refuse("an integer is beyond 2**52, so it would not stay exact")
     quotient = ops.floor(ops.divide(a, b))
     rest = ops.subtract(a, ops.multiply(quotient, b))
-    quotient.span = first and Span(-first.size, first.size)
-    rest.span = second and Span(-second.size, second.size)
+    quotient.span = first and Span(
+        -first.size, first.size, is_sure=first.is_sure and bool(second and second.low > 0)
+    )
+    if second:
+        rest.span = Span(min(0, second.low + 1), max(0, second.high - 1), is_sure=second.is_sure)
     return quotient, rest
+
+
+def shifted(x: Any, bits: Any, is_up: bool) -> Scalar:
+    if not (is_integer(x) and type(bits) is int and 0 <= bits <= 52):
+        refuse("<< and >> take a traced integer, and a plain number of bits")
+    return x * 2**bits if is_up else x // 2**bits
 
 
 def raised(result: Any, base: Scalar, exponent: Scalar) -> None:

@@ -19,7 +19,16 @@ from micrograd_bp.engine import Op, frames, handlers, ops, scope
 from micrograd_bp.engine.blocks.block import NUMBER
 from micrograd_bp.engine.blocks.linear import Window
 from micrograd_bp.engine.guarded import MARKS, Guarded
-from micrograd_bp.engine.op import Operand, Scalar, Traced, as_number, by_numpy, is_number, is_numpy
+from micrograd_bp.engine.op import (
+    EITHER,
+    Operand,
+    Scalar,
+    Traced,
+    as_number,
+    by_numpy,
+    is_number,
+    is_numpy,
+)
 from micrograd_bp.engine.refusals import refuse, users_line
 from micrograd_bp.engine.spans import Span
 
@@ -110,6 +119,8 @@ def _operator(name: str, reflected: bool = False) -> Callable[["Symbol", Any], A
         elif type(other) is Symbol or is_number(other):
             as_numpy = self._is_numpy or is_numpy(other)
             if self.is_condition and is_condition(other) and not is_comparison:
+                if name == "add" and as_numpy == EITHER:
+                    refuse("+ counts Python's conditions but not NumPy's, and these may be either")
                 if name == "add" and as_numpy and not _is_counted(self, other, name):
                     return self | other
                 if name == "multiply" and as_numpy:
@@ -171,6 +182,8 @@ def _logical(name: str) -> Callable[["Symbol", Any], Any]:
     def method(self: "Symbol", other: Any) -> Any:
         if not (type(other) is Symbol or is_number(other) or isinstance(other, Operand)):
             return by_numpy(f"bitwise_{name}", self, other, False)
+        if name == "and" and self.is_whole and type(other) is int and not other & (other + 1):
+            return self % (other + 1)
         if not (self.is_condition and is_condition(other)):
             refuse("&, | and ^ work on conditions only, since arguments are floats: write k != 0")
         as_numpy = self._is_numpy or is_numpy(other)
@@ -249,6 +262,12 @@ class Symbol(Traced):
 
     def __round__(self, digits: int | None = None) -> Scalar:
         return _rounding(ops.rint)(self) if digits is None else integers.rounded(self, digits)
+
+    def __lshift__(self, bits: Any) -> Scalar:
+        return integers.shifted(self, bits, is_up=True)
+
+    def __rshift__(self, bits: Any) -> Scalar:
+        return integers.shifted(self, bits, is_up=False)
 
     def __pos__(self) -> "Symbol":
         return self

@@ -2,25 +2,22 @@
 
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from functools import reduce
-from operator import or_
 from typing import Any
 
 import numpy as np
 
 from micrograd_bp.arrays.conversion import plain
-from micrograd_bp.control.plain import aliases, errors
+from micrograd_bp.control.plain import errors
 from micrograd_bp.control.plain.carrying import RESULT, Carried
 from micrograd_bp.control.plain.forms import Number, Unsure, opened
-from micrograd_bp.control.plain.holders import Lost, is_record, root_of
 from micrograd_bp.control.plain.lists import TracedList
-from micrograd_bp.control.plain.watches import Changes, Watch, records, watched
-from micrograd_bp.engine import ops, scope
+from micrograd_bp.control.plain.watches import Changes, Watch, watched
+from micrograd_bp.engine import ops
 from micrograd_bp.engine.blocks import branches
 from micrograd_bp.engine.blocks.block import Body, tracer
 from micrograd_bp.engine.op import Scalar, Traced
 from micrograd_bp.engine.refusals import TraceError, refuse, users_line
-from micrograd_bp.engine.spans import Span, span_of
+from micrograd_bp.engine.spans import span_of
 from micrograd_bp.engine.value import data_of
 
 _CHEAP = frozenset(
@@ -88,51 +85,19 @@ def selected(condition: Scalar, a: Any, b: Any) -> Any:
 def _spanning(result: Scalar, a: Scalar, b: Scalar) -> Scalar:
     if isinstance(result, Traced) and (first := span_of(a)) and (second := span_of(b)):
         result = result.retyped(False, is_whole=True)
-        result.span = Span(min(first.low, second.low), max(first.high, second.high))
+        result.span = first.either(second)
     return result
-
-
-def identical(a: Any, b: Any) -> Scalar:
-    for x, y in ((a, b), (b, a)):
-        if isinstance(x, Lost):
-            x.refuse()
-        if isinstance(x, Traced) and x.is_condition and not x._is_numpy and type(y) is bool:
-            return x if y else negated(x)
-        if scope.tracer() and y is None and id(x) in records().optional:
-            refuse("a list that is traced cannot say whether an item is None")
-    if scope.tracer() and any(twin.thing is root_of(b) for twin in aliases.twins_of(a)):
-        refuse("compiled code cannot know whether these two are one and the same")
-    return a is b
-
-
-def comparable(*pair: Any) -> tuple[Any, ...]:
-    """An object without `__eq__` is compared by its identity, which a twin does not have."""
-    if scope.tracer() and any(is_record(x) and _has_no_eq(type(x)) for x in pair):
-        identical(*pair)
-    return pair
-
-
-def _has_no_eq(kind: type) -> bool:
-    return not any("__eq__" in vars(base) for base in kind.__mro__[:-1])
-
-
-def among(x: Any, items: Any) -> Scalar:
-    for twin in aliases.twins_of(x) if scope.tracer() else ():
-        comparable(x, twin.thing)
-    is_traced = isinstance(data_of(x), Traced) if scope.tracer() else False
-    if is_traced and type(items) in (tuple, list, set, frozenset, range) and len(items) <= 1000:
-        return reduce(or_, [truth(x == item) for item in items], False)
-    return x in items
 
 
 def bound(x: Any) -> Any:
     """What a variable holds, which Python may find to be nothing."""
     if type(x) is not Unsure:
         return x
-    message = (
-        f"a variable is read, but has no value on the way that this call took ({users_line()})"
+    error, what = (
+        (TraceError, "is None") if x.nothing is None else (UnboundLocalError, "has no value")
     )
-    tracer().require(x.is_bound, UnboundLocalError, message)
+    message = f"a variable is read, but {what} on the way that this call took ({users_line()})"
+    tracer().require(x.is_bound, error, message)
     return x.value
 
 
@@ -173,6 +138,8 @@ def _both_sides(watch: Watch, condition: Scalar, sides: tuple[Any, Any]) -> Call
         except TraceError as error:
             refuse(f"this branch is on a traced number, but {str(error).rpartition(' (')[0]}")
     growth = carried.make_room(1)
+    if len({tuple(carried.new_keys(changes)) for changes in outcomes}) > 1:
+        refuse("the sides of this branch give a dict other keys, or in another order")
     for changes in outcomes:
         carried.add(changes, outcomes[0])
     carried.widen(outcomes[1])

@@ -1,11 +1,13 @@
 """What a branch or a loop has changed, as the nodes that go through it."""
 
 from collections.abc import Iterable, Sequence
+from operator import itemgetter
 from types import CellType
 from typing import Any
 
 from micrograd_bp.control.plain import aliases
-from micrograd_bp.control.plain.forms import Form, Gone, Kind, Maybe, Same, joined
+from micrograd_bp.control.plain.forms import Form, Gone, Kind, Maybe, Same, joined, joined_or_none
+from micrograd_bp.control.plain.holders import UNBOUND
 from micrograd_bp.control.plain.lists import trace_list
 from micrograd_bp.control.plain.watches import Changes, Slot, Watch, outside, records
 from micrograd_bp.engine import scope
@@ -27,6 +29,11 @@ class Carried:
     def alive(self, changes: Changes) -> Changes:
         return {slot: x for slot, x in changes.items() if slot not in self.watch.dead}
 
+    def new_keys(self, changes: Changes) -> list[Slot]:
+        """In the order of each dict."""
+        new = [slot for slot in changes if slot != RESULT and self.watch.start(slot) is UNBOUND]
+        return sorted((x for x in new if isinstance(self.watch.holder(x), dict)), key=itemgetter(0))
+
     def values(self, changes: Changes) -> Iterable[tuple[Slot, Form, Any]]:
         for slot, form in self.forms.items():
             yield slot, form, changes[slot] if slot in changes else self.watch.start(slot)
@@ -39,7 +46,9 @@ class Carried:
         """
         old = dict(self.forms)
         for slot, _, x in list(self.values(changes)):
-            self.forms[slot] = self._fitted(slot, joined(self.forms[slot], Same(x)))
+            is_variable = slot != RESULT and type(self.watch.holder(slot)) is CellType
+            join = joined_or_none if is_variable else joined
+            self.forms[slot] = self._fitted(slot, join(self.forms[slot], Same(x)))
         return old != self.forms
 
     def add(self, changes: Changes, first: Changes) -> bool:
@@ -91,8 +100,8 @@ class Carried:
             self.pairs.update(
                 (position, x) for twin in twins for x in owners.get(id(twin.thing), ())
             )
-            old = [x.thing for x in twins if x.born < self.since or self.watch.knows(x.thing)]
-            self.outer |= {(position, id(x)): x for x in (*filter(self.watch.knows, things), *old)}
+            old = [x.thing for x in twins if x.born < self.since or self.watch.has(x.thing)]
+            self.outer |= {(position, id(x)): x for x in (*filter(self.watch.has, things), *old)}
         return len(self.pairs) + len(self.outer) > count
 
     def build(self, pieces: Sequence[Scalar]) -> Changes:
@@ -102,10 +111,10 @@ class Carried:
             own = self._sources(built)
             for a, b in self.pairs:
                 for thing in own.get(a, ()):
-                    aliases.link(thing, own.get(b, ()))
+                    aliases.copy_of(thing, own.get(b, ()))
             for (position, _), x in self.outer.items():
                 for thing in own.get(position, ()):
-                    aliases.link(thing, [x])
+                    aliases.copy_of(thing, [x])
         return built
 
     def make_room(self, times: float) -> list[tuple[Any, float]]:

@@ -86,8 +86,12 @@ class Flow(Record):
         self._settle()
         return self._end()
 
-    def go_over(self, items: Any, body: Any, dead: Collection[str] = ()) -> Scalar:
-        rows, roots = rows_of(items), {"body": body, "flow": self}
+    def go_over(
+        self, items: Any, body: Any, dead: Collection[str] = (), reaches: Any = ()
+    ) -> Scalar:
+        """If the body is our own, it `reaches` the user's, and that is first."""
+        own = reaches[0] if reaches else body
+        rows, roots = rows_of(items), {"body": own, "flow": self, "sink": tuple(reaches)}
         if rows is None:
             self._go_through(items, body, dead, roots)
             return self._end()
@@ -97,7 +101,7 @@ class Flow(Record):
             body(rows.at(k))
             self.continued = False
 
-        Looper(self, step, rows, body, dead, roots | {"items": rows}).run()
+        Looper(self, step, rows, own, dead, roots | {"items": rows}).run()
         return self._end()
 
     def _go_through(self, items: Any, body: Any, dead: Collection[str], roots: Any) -> None:

@@ -6,7 +6,9 @@ A form takes a thing apart into nodes of the trace, and builds one like it from 
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from enum import Enum
 from functools import reduce
+from operator import or_
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,29 +18,60 @@ from micrograd_bp.arrays.nests import key_of
 from micrograd_bp.arrays.value_array import MaskArray, ValueArray, retyped, wrap, wrap_mask
 from micrograd_bp.arrays.whole.array import Storage, TracedArray, is_large
 from micrograd_bp.arrays.whole.loops import flat, is_boolean
-from micrograd_bp.control.plain.holders import UNBOUND, Lost, contents, is_record, put, root_of
+from micrograd_bp.control.plain.holders import (
+    UNBOUND,
+    Lost,
+    contents,
+    is_record,
+    original,
+    put,
+    root_of,
+)
+from micrograd_bp.control.plain.watches import records
 from micrograd_bp.engine import Value
 from micrograd_bp.engine.blocks.block import NUMBER, extent_of
 from micrograd_bp.engine.blocks.linear import Pack
-from micrograd_bp.engine.op import Listed, Scalar, Traced, is_numpy
+from micrograd_bp.engine.op import EITHER, Listed, Scalar, Traced, is_numpy
 from micrograd_bp.engine.scope import Opaque
 from micrograd_bp.engine.spans import EXACT
 from micrograd_bp.engine.value import constant, data_of
 
 Kind: TypeAlias = tuple[int, bool]  # a node's extent, and whether it is a Value
+_FEW_OPTIONS = 16
 _WIDER = [bool, int, float]
 
 
 class Unsure(Lost):
-    """What a variable holds if `is_bound` turns out true. Otherwise it has no value."""
+    """What a variable holds if `is_bound` turns out true. Otherwise it is None, or has no value."""
 
-    __slots__ = ("is_bound", "value")
+    __slots__ = ("is_bound", "nothing", "value")
 
-    def __init__(self, is_bound: Scalar, value: Any) -> None:
+    def __init__(self, is_bound: Scalar, value: Any, nothing: Any) -> None:
         super().__init__(
             "this variable is set on only some of the ways here: give it a value first"
         )
-        self.is_bound, self.value = is_bound, value
+        self.is_bound, self.value, self.nothing = is_bound, value, nothing
+
+
+class OneOf(Lost):
+    """One of a few names, such as the states of a machine. It can only be compared."""
+
+    __slots__ = ("options", "position")
+    __hash__ = Lost.refuse
+
+    def __init__(self, options: tuple[Any, ...], position: Scalar) -> None:
+        super().__init__(f"what may be any of {options!r:.60} can only be compared")
+        self.options, self.position = options, position
+
+    def is_any(self, test: Callable[[Any], Any]) -> Scalar:
+        tests = [(self.position == k) & test(option) for k, option in enumerate(self.options)]
+        return reduce(or_, tests)
+
+    def __eq__(self, other: object) -> Scalar:
+        return self.is_any(lambda option: other == option)
+
+    def __ne__(self, other: object) -> Scalar:
+        return (self == other) ^ True
 
 
 class Form(Opaque):
@@ -75,6 +108,11 @@ class Form(Opaque):
         yield self
         for part in self.parts():
             yield from part.walk()
+
+    def noted(self, made: Any) -> Any:
+        """It is not the very object that Python would have, which `is` must know."""
+        records().made[id(made)] = made, self
+        return made
 
     def blank(self) -> list[Scalar]:
         """Pieces that nothing will read."""
@@ -120,9 +158,10 @@ class Number(Form):
     """Or a node that stands for a flat array."""
 
     kind: type
-    is_numpy: bool
+    is_numpy: Any  # or EITHER
     is_value: bool
     extent: int = NUMBER
+    narrowest: type | None = None  # if at times it is of a narrower kind
 
     def __str__(self) -> str:
         return "a number"
@@ -132,9 +171,11 @@ class Number(Form):
         return [(self.extent, self.is_value)]
 
     def join(self, other: "Number") -> "Number":
-        kind = max(self.kind, other.kind, key=_WIDER.index)
-        flags = self.is_numpy or other.is_numpy, self.is_value or other.is_value
-        return Number(kind, *flags, self.extent)
+        kinds = {self.kind, other.kind, self.narrowest, other.narrowest}
+        *narrower, kind = (kind for kind in _WIDER if kind in kinds)
+        is_numpy = self.is_numpy if self.is_numpy == other.is_numpy else EITHER
+        is_value = self.is_value or other.is_value
+        return Number(kind, is_numpy, is_value, self.extent, next(iter(narrower), None))
 
     def pieces(self, x: Any) -> list[Scalar]:
         if self.is_value:
@@ -146,10 +187,42 @@ class Number(Form):
         x = next(given)
         if self.is_value:
             x = x if isinstance(x, Value) else constant(x)
-            return x if self.extent else retyped(x, self.is_numpy)
+            return x if self.extent else self.noted(retyped(x, self.is_numpy))
         if not isinstance(x := data_of(x), Traced):
             return np.dtype(self.kind).type(x) if self.is_numpy else self.kind(x)
-        return x.retyped(self.is_numpy, self.kind is bool, self.kind is int)
+        return self.noted(x.retyped(self.is_numpy, self.kind is bool, self.kind is int))
+
+
+@dataclass(frozen=True)
+class Choice(Form):
+    """Among a few strings or members of enums."""
+
+    options: tuple[Any, ...]
+    kinds = ((NUMBER, False),)
+
+    def __str__(self) -> str:
+        return " or ".join(map(repr, self.options))
+
+    def join(self, other: "Choice") -> "Choice | None":
+        options = tuple({key_of(x): x for x in (*self.options, *other.options)}.values())
+        return Choice(options) if len(options) <= _FEW_OPTIONS else None
+
+    def pieces(self, x: Any) -> list[Scalar]:
+        positions = {key_of(option): k for k, option in enumerate(self.options)}
+        if type(x) is not OneOf:
+            return [positions[key_of(x)]]
+        return [
+            sum((x.position == k) * float(positions[key_of(y)]) for k, y in enumerate(x.options))
+        ]
+
+    def build(self, given: Iterator[Scalar]) -> Any:
+        position = data_of(next(given))
+        is_known = len(self.options) == 1 or not isinstance(position, Traced)
+        return (
+            self.options[len(self.options) > 1 and int(position)]
+            if is_known
+            else OneOf(self.options, position)
+        )
 
 
 @dataclass(frozen=True)
@@ -188,9 +261,13 @@ class Array(Form):
         kind, size = self.number.kind, math.prod(self.shape)
         if self.is_one_piece:
             (node,) = self.number.pieces(next(given))
-            return TracedArray(Storage(node, kind is bool, kind is int), self.shape)
-        items = np.fromiter((self.number.build(given) for _ in range(size)), object, size)
-        return (wrap_mask if kind is bool else wrap)(items.reshape(self.shape))
+            made = TracedArray(Storage(node, kind is bool, kind is int), self.shape)
+        else:
+            items = np.fromiter((self.number.build(given) for _ in range(size)), object, size)
+            made = (wrap_mask if kind is bool else wrap)(items.reshape(self.shape))
+        if self.number.narrowest:  # what a write would do is not known
+            self.number.noted(root_of(made))
+        return made
 
     def sources(self, x: Any) -> list[list[Any]]:
         return [[root_of(x)]]
@@ -221,7 +298,8 @@ class Container(Form):
 
     def join(self, other: "Container") -> "Container | None":
         theirs = dict(zip(other.keys, other.items))
-        if self.kind is not other.kind or set(self.keys) != theirs.keys():
+        is_reordered = self.kind is dict and self.keys != other.keys
+        if self.kind is not other.kind or set(self.keys) != theirs.keys() or is_reordered:
             return None
         return replace(
             self, items=tuple(map(joined, self.items, map(theirs.__getitem__, self.keys)))
@@ -243,7 +321,8 @@ class Container(Form):
     def build(self, given: Iterator[Scalar]) -> Any:
         items = [item.build(given) for item in self.items]
         if issubclass(self.kind, list | tuple):
-            return getattr(self.kind, "_make", self.kind)(items)
+            made = getattr(self.kind, "_make", self.kind)(items)
+            return self.noted(made) if isinstance(made, tuple) else made
         made = self.kind.__new__(self.kind)
         for key, item in zip(self.keys, items):
             put(made, key, item)
@@ -278,7 +357,8 @@ class Maybe(Form):
         return [0] * (1 + size) if x is self.nothing else [1, *self.inner.numbers(x)]
 
     def build(self, given: Iterator[Scalar]) -> Unsure:
-        return Unsure(Number(bool, False, False).build(given), self.inner.build(given))
+        flag = Number(bool, False, False).build(given)
+        return Unsure(flag, self.inner.build(given), self.nothing)
 
     def sources(self, x: Any) -> list[list[Any]]:
         if x is self.nothing:
@@ -293,29 +373,32 @@ long_list: Callable[[Any], Form | None] = lambda x: None  # noqa: E731
 def opened(x: Any, inner: Callable[[Any], Form] = Same) -> Form:
     """A form for things like x. `inner` gives the forms of its parts."""
     kind = type(x)
+    if kind is OneOf or kind is str or isinstance(x, Enum):
+        return Choice(x.options if kind is OneOf else (x,))
     if isinstance(x, Lost):
-        return Maybe(deep(x.value)) if kind is Unsure else Gone(x.cause, is_new=False)
+        return Maybe(deep(x.value), x.nothing) if kind is Unsure else Gone(x.cause, is_new=False)
+    narrowest = getattr(records().made.get(id(root_of(x)), (0, 0))[1], "narrowest", None)
     if isinstance(x, Value):
-        return Number(float, bool(x._is_numpy), True, extent_of(x))
+        return Number(float, x._is_numpy or False, True, extent_of(x), narrowest)
     if isinstance(x, Traced):
         own = bool if x.is_condition else int if x.is_whole else float
-        return Number(own, x._is_numpy, False, extent_of(x))
+        return Number(own, x._is_numpy, False, extent_of(x), narrowest)
     if kind in (bool, float) or isinstance(x, np.bool_ | np.floating):
         return Number(bool if kind in (bool, np.bool_) else float, is_numpy(x), False)
     if (kind is int or isinstance(x, np.integer)) and abs(int(x)) <= EXACT:
         return Number(int, is_numpy(x), False)
     if kind in (np.ndarray, ValueArray, MaskArray, TracedArray) and x.ndim:
-        return _array(x)
+        return _array(x, narrowest)
     if found := long_list(x):
         return found
     if kind in (list, tuple, dict) or hasattr(kind, "_make") or is_record(x):
         held = x if isinstance(x, list | tuple) else contents(x)
         keys = tuple(held if type(held) is dict else range(len(held)))
-        return Container(kind, keys, tuple(inner(held[key]) for key in keys))
+        return Container(original(kind), keys, tuple(inner(held[key]) for key in keys))
     return Same(x)
 
 
-def _array(x: Any) -> Form:
+def _array(x: Any, narrowest: type | None) -> Form:
     if type(x) is TracedArray:
         items, is_whole = x.storage.written() or [x.storage.node], x.storage.is_whole
     elif x.dtype.kind in "fiubO":
@@ -330,7 +413,7 @@ def _array(x: Any) -> Form:
     kind = bool if is_boolean(x) else int if is_whole else float
     has_values = kind is float and any(isinstance(y, Value) for y in items)
     is_one_piece = bool(x.size) and (type(x) is TracedArray or is_large(x.size) or is_whole)
-    return Array(x.shape, Number(kind, True, has_values), is_one_piece)
+    return Array(x.shape, Number(kind, True, has_values, NUMBER, narrowest), is_one_piece)
 
 
 def deep(x: Any) -> Form:
@@ -344,6 +427,8 @@ def joined(a: Form, b: Form) -> Form:
     if Same(UNBOUND) in (a, b):
         (other,) = (x for x in (a, b) if x != Same(UNBOUND))
         other = deep(other.x) if type(other) is Same else other
+        if type(other) is Maybe and other.nothing is None:
+            return Gone("what may be None, or have no value at all, is used")
         return other if type(other) in (Maybe, Gone) else Maybe(other)
     if Maybe in (type(a), type(b)):
         a, b = (deep(x.x) if type(x) is Same else x for x in (a, b))
@@ -351,7 +436,18 @@ def joined(a: Form, b: Form) -> Form:
     for gone in (x for x in (a, b) if type(x) is Gone):
         return gone
     for maybe in (x for x in (a, b) if type(x) is Maybe):
+        if any(getattr(x, "nothing", maybe.nothing) is not maybe.nothing for x in (a, b)):
+            return Gone("what may be None, or have no value at all, is used")
         inners = [getattr(x, "inner", x) for x in (a, b) if x != Same(maybe.nothing)]
         return replace(maybe, inner=reduce(joined, inners))
     found = a.join(b) if type(a) is type(b) else a.absorb(b) or b.absorb(a)
     return found or Gone(f"what may be {a} or {b} is used, but compiled code must know which")
+
+
+def joined_or_none(a: Form, b: Form) -> Form:
+    """Where None may hold the place."""
+    others = [x for x in (a, b) if x != Same(None)]
+    if len(others) != 1 or others[0] == Same(UNBOUND) or type(others[0]) is Maybe:
+        return joined(a, b)
+    other = deep(others[0].x) if type(others[0]) is Same else others[0]
+    return joined(a, b) if type(other) in (Maybe, Gone) else Maybe(other, None)

@@ -65,6 +65,23 @@ def is_record(x: object) -> bool:
     )
 
 
+def has_identity(kind: type) -> bool:
+    """Whether its objects are equal only to themselves."""
+    return not any("__eq__" in vars(base) for base in original(kind).__mro__[:-1])
+
+
+def original(kind: type) -> type:
+    return vars(kind).get("_mg_original", kind)  # type: ignore[no-any-return]
+
+
+def doubt_identity(x: Any, lost: Lost) -> None:
+    """For the copy of an object: no dict, set or list may take it for another object."""
+    if type(x) is original(type(x)):
+        names = {"__eq__": lost.refuse, "__ne__": lost.refuse, "__hash__": lost.refuse}
+        names |= {"__slots__": (), "__module__": type(x).__module__, "_mg_original": type(x)}  # type: ignore[dict-item]
+        object.__setattr__(x, "__class__", type(type(x).__name__, (type(x),), names))
+
+
 def root_of(x: Any) -> Any:
     """What owns an array's numbers. Anything else is its own root."""
     if type(x) is TracedArray:

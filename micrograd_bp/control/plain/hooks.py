@@ -10,7 +10,15 @@ from typing import Any
 import numpy as np
 
 from micrograd_bp.control import journal
-from micrograd_bp.control.plain import aliases, branching, reductions, rows, subscripts, substitutes
+from micrograd_bp.control.plain import (
+    aliases,
+    branching,
+    questions,
+    reductions,
+    rows,
+    subscripts,
+    substitutes,
+)
 from micrograd_bp.control.plain.flow import Flow
 from micrograd_bp.control.rewrite.functions import rewritten
 from micrograd_bp.engine import Op, frames, scope
@@ -51,6 +59,10 @@ def callee(f: Any) -> Any:
     if id(f) in _GIVEN_A_FUNCTION:
         return lambda first, *args, **options: f(callee(first), *args, **options)
     if kind is BuiltinFunctionType:
+        if type(f.__self__) is np.ndarray and f.__name__ == "fill":
+            return partial(substitutes.filling, [f.__self__])
+        if type(f.__self__) is np.ufunc and f.__name__ == "at":
+            return substitutes.writing(f)
         if is_traced and f.__name__ in _WRITING:
             aliases.before_write(f.__self__, keeps_size=f.__name__ not in _RESIZING)
         return f
@@ -118,9 +130,10 @@ _CELL = CellType(
         followed=rows.followed,
         formatted=substitutes.formatted,
         reported=frames.reported,
-        **_named(operator, f"eq ne {subscripts.OPERATORS}"),
+        **_named(operator, subscripts.OPERATORS),
         **_named(subscripts, "at changing updatable updating"),
-        **_named(branching, "truth negated choose both either identical comparable among bound"),
+        **_named(branching, "truth negated choose both either bound"),
+        **_named(questions, "identical among subject"),
         **_named(reductions, "each listed reduced"),
     )
 )

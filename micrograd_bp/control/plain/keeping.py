@@ -10,7 +10,7 @@ import numpy as np
 from micrograd_bp.control.plain import sums
 from micrograd_bp.control.plain.branching import negated
 from micrograd_bp.control.plain.carrying import Carried
-from micrograd_bp.control.plain.forms import Gone, Maybe, Number, Unsure
+from micrograd_bp.control.plain.forms import Choice, Gone, Maybe, Number, Unsure
 from micrograd_bp.control.plain.holders import UNBOUND
 from micrograd_bp.control.plain.watches import Changes, Slot, Watch, records
 from micrograd_bp.engine import Value, calls
@@ -49,7 +49,7 @@ class Keeper:
         self.strides: dict[Slot, int] = {}  # of integers that grow by the same at each step
         self.is_while = count is None or has_left is not False
         span = span_of(count)
-        self.limit = max(span.high, 1) if span and span.terms is not None else None
+        self.limit = max(span.high, 1) if span and span.is_sure else None
         self.is_entered = has_left is False and (count is None or type(count) is int)
         self.first: list[Scalar] = []  # the state
         self.offsets: dict[int, int] = {}  # of its arrays that are filled in turn
@@ -131,18 +131,29 @@ class Keeper:
         growth, last = carried.make_room(self.limit or math.inf), self._emit(body)
         built = (self.last if self.is_entered else carried).build(last)
         for slot, x in built.items():
-            if type(x) is Unsure and self.is_entered and slot in self.surely_bound:
+            if (
+                type(x) is Unsure
+                and x.nothing is UNBOUND
+                and self.is_entered
+                and slot in self.surely_bound
+            ):
                 built[slot] = x.value
         for slot, stride in self.strides.items():
             built[slot] = watch.start(slot) + stride * self.count
         watch.put(built | watch.dead)
         parts = [part for form in carried.forms.values() for part in form.walk()]
-        is_suspect = any(type(x) is Gone or (type(x) is Number and not x.is_value) for x in parts)
+        is_suspect = any(
+            type(x) in (Gone, Maybe, Choice)
+            or (type(x) is Number and (x.narrowest or not x.is_value))
+            for x in parts
+        )
         return Verdict(True, has_traced_the_plain=is_suspect, growth=growth)
 
     def _require_forms(self, may_lose: bool) -> None:
         for slot, form in self.carried.forms.items():
-            for part in () if may_lose or type(form) is Maybe else form.walk():
+            for part in (
+                () if may_lose or getattr(form, "nothing", None) is UNBOUND else form.walk()
+            ):
                 if type(part) is Gone and part.is_new:
                     refuse(f"`{self.watch.name(slot)}` changes its form: {part.cause}")
 

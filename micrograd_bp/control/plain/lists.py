@@ -14,7 +14,15 @@ from micrograd_bp.arrays.whole.array import Storage, TracedArray, is_large, lift
 from micrograd_bp.arrays.whole.loops import as_array, flat
 from micrograd_bp.arrays.whole.loops import joined as end_to_end
 from micrograd_bp.control.plain import aliases, forms
-from micrograd_bp.control.plain.forms import Array, Container, Form, Gone, Maybe, Number, Same
+from micrograd_bp.control.plain.forms import (
+    Array,
+    Container,
+    Form,
+    Gone,
+    Number,
+    Same,
+    joined_or_none,
+)
 from micrograd_bp.control.plain.holders import Record
 from micrograd_bp.control.plain.references import make_list
 from micrograd_bp.control.plain.watches import outside, records
@@ -49,7 +57,7 @@ class Listing(Form):
         return (self.item,)
 
     def join(self, other: "Listing") -> "Listing | None":
-        item = _joined(self.item, other.item)
+        item = joined_or_none(self.item, other.item)
         is_alike = self.length == other.length and _width(self.item) == _width(
             other.item
         ) == _width(item)
@@ -59,7 +67,7 @@ class Listing(Form):
         if type(other) is not Container or other.kind is not list or not other.items:
             return None
         items = [_item_form(x.x) if type(x) is Same else x for x in other.items]
-        return self.join(Listing(reduce(_joined, items), len(items)))
+        return self.join(Listing(reduce(joined_or_none, items), len(items)))
 
     def pieces(self, x: Any) -> list[Scalar]:
         rows = (x if type(x) is TracedList else TracedList.of(x, self.item, is_twin=False)).rows
@@ -103,15 +111,11 @@ def _item_form(x: Any) -> Form:
 
 def _common_form(items: Sequence[Any]) -> Form:
     kinds = dict(zip(map(type, items), items))
-    return reduce(_joined, map(_item_form, kinds.values() if _PLAIN.issuperset(kinds) else items))
-
-
-def _joined(a: Form, b: Form) -> Form:
-    """None may hold a place."""
-    if a != b and Same(None) in (a, b):
-        other = b if a == Same(None) else a
-        return other if type(other) is Maybe else Maybe(other, None)
-    return forms.joined(a, b)
+    if int in kinds:  # the largest says whether they all stay exact
+        kinds[int] = max((x for x in items if type(x) is int), key=abs)
+    return reduce(
+        joined_or_none, map(_item_form, kinds.values() if _PLAIN.issuperset(kinds) else items)
+    )
 
 
 forms.long_list = partial(_listing, least=100)
@@ -130,6 +134,8 @@ class TracedList(Record, Listed, Sequence[Any]):
         if not items:
             return cls(Same(None), lifted(np.zeros((1, 1))), 0)
         form = form or _common_form(items)
+        if any(type(x) is Same and type(x.x) in (int, np.int64) for x in form.walk()):
+            refuse("a list that is traced cannot hold integers beyond 2**52")
         for gone in (x for x in form.walk() if isinstance(x, Gone)):
             refuse(f"a list that is traced needs items of one form: {gone.cause}")
         is_flat = type(form) is Number
@@ -137,8 +143,6 @@ class TracedList(Record, Listed, Sequence[Any]):
         if _PLAIN.issuperset(map(type, numbers)) or not any(
             isinstance(x, Operand) for x in numbers
         ):
-            if is_flat and form.kind is int and max(map(abs, numbers)) > 2**52:  # type: ignore[attr-defined]
-                refuse("a list that is traced cannot hold integers beyond 2**52")
             node = tracer().table(np.array(numbers, float))
         else:
             node = tracer().packed(numbers)
@@ -204,10 +208,11 @@ class TracedList(Record, Listed, Sequence[Any]):
             message = f"an item that is still None is read from a list ({users_line()})"
             tracer().require(item.is_bound, TraceError, message)
             item = item.value
-            records().optional[id(item)] = item
+            if isinstance(item, Operand | tuple):
+                self.form.noted(item)
         for own in _writable(self.form, [item]):
             storage = self.rows.storage
-            aliases.link(own, [storage, *(twin.thing for twin in aliases.twins_of(storage))])
+            aliases.copy_of(own, [storage, *(twin.thing for twin in aliases.twins_of(storage))])
         return item
 
     def _sliced(self, part: slice) -> Any:
@@ -242,7 +247,7 @@ class TracedList(Record, Listed, Sequence[Any]):
 
     def _store(self, position: Scalar, item: Any) -> None:
         own = _item_form(item)
-        self._widen(_joined(self.form, own) if self.most or self._is_growing() else own)
+        self._widen(joined_or_none(self.form, own) if self.most or self._is_growing() else own)
         pieces = self.form.pieces(item) or [0]
         twin = records().twins.get(id(self.rows.storage))
         if len(pieces) == 1 and not extent_of(pieces[0]):
@@ -309,10 +314,27 @@ class TracedList(Record, Listed, Sequence[Any]):
         self.extend(items)
         return self
 
-    def pop(self) -> Any:
+    def pop(self, *index: Any) -> Any:
+        if index:
+            return self._as_a_list("pop", *index)
         aliases.before_write(self, keeps_size=False)
         item, self.length = self[-1], self.length - 1
         return item
+
+    def reverse(self) -> None:
+        aliases.before_write(self)
+        self.rows[: len(self)] = self.rows[: len(self)][::-1]
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("clear", "insert", "remove", "sort"):
+            raise AttributeError(f"'list' object has no attribute {name!r}")
+        return partial(self._as_a_list, name)
+
+    def _as_a_list(self, method: str, *args: Any, **options: Any) -> Any:
+        items = list(self)
+        result, self.length = getattr(items, method)(*args, **options), 0
+        self.extend(items)
+        return result
 
     def __len__(self) -> int:
         if type(self.length) is not int:

@@ -14,12 +14,32 @@ from micrograd_bp.control.plain.rows import Rows
 from micrograd_bp.engine.blocks.block import tracer
 from micrograd_bp.engine.calls import callee
 from micrograd_bp.engine.op import Traced
+from micrograd_bp.engine.spans import span_of
 
 Producer: TypeAlias = Callable[[Callable[[Any], None]], object]
 
 
-def each(items: Any, step: Callable[[Any], object]) -> None:
-    Flow().go_over(items, step)
+def each(sink: Any, items: Any, step: Callable[[Any], object]) -> None:
+    def until_found(item: Any) -> None:
+        step(item)
+        flow.broke = sink.is_found
+
+    flow = Flow()
+    flow.go_over(items, until_found if type(sink) is _Search else step, reaches=[step, sink])
+
+
+class _Search(Record):
+    """For `any` and `all`, which stop at the first item that has this truth."""
+
+    def __init__(self, wanted: bool) -> None:
+        self.wanted = wanted
+        self.is_found: Any = False
+
+    def __call__(self, item: Any) -> None:
+        self.is_found = self.is_found | (truth(item) if self.wanted else negated(item))
+
+    def result(self) -> Any:
+        return self.is_found if self.wanted else negated(self.is_found)
 
 
 class _List(Record):
@@ -53,7 +73,11 @@ class _Best(Record):
         wins = self.has_any is False or negated(self.has_any) | truth(
             self.is_better(score, self.score)
         )
-        self.item, self.has_any = selected(wins, item, self.item), True
+        best = selected(wins, item, self.item)
+        if self.has_any is True and not self.key and getattr(best, "span", None):
+            side = "above" if self.is_better is operator.lt else "below"
+            best.span = best.span._replace(**{side: (span_of(item), span_of(self.item))})
+        self.item, self.has_any = best, True
         self.score = selected(wins, score, self.score) if self.key else self.item
 
     def result(self, name: str, default: dict[str, Any]) -> Any:
@@ -73,6 +97,9 @@ def reduced(function: Any, produce: Producer) -> Any:
     if function is builtins.sum:
         produce(total := _Sum(0))
         return total.total
+    if function is any or function is all:
+        produce(search := _Search(function is any))
+        return search.result()
     if function is builtins.min or function is builtins.max:
         produce(best := _Best(operator.lt if function is builtins.min else operator.gt))
         return best.result(function.__name__, {})
@@ -81,7 +108,7 @@ def reduced(function: Any, produce: Producer) -> Any:
 
 def _feed(items: Any, sink: Callable[[Any], None]) -> None:
     if type(items) in (TracedArray, TracedList) or isinstance(items, Rows):
-        Flow().go_over(items, sink)
+        each(sink, items, sink)
     else:
         for item in items:
             sink(item)
@@ -102,11 +129,7 @@ def extreme(function: Any, *items: Any, key: Any = None, **default: Any) -> Any:
     return best.result(function.__name__, default)
 
 
-def is_any(items: Any, wanted: bool = True) -> Any:
-    """Whether any item has this truth. It stops at the first that is known to."""
-    found: Any = False
-    for item in items:
-        holds = truth(item) if wanted else negated(item)
-        if (found := found | holds) is True:
-            break
-    return found
+def any_or_all(function: Any, items: Any) -> Any:
+    search = _Search(function is any)
+    each(search, items, search)
+    return search.result()

@@ -9,7 +9,7 @@ import sys
 import weakref
 from collections.abc import Callable
 from functools import partial
-from types import FunctionType, MethodType
+from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from micrograd_bp.arrays.whole.array import TracedArray, is_large, lifted
 from micrograd_bp.control.plain.holders import ATOMS, contents, is_holder, keyed, put, root_of
 from micrograd_bp.control.plain.watches import outside, records
 from micrograd_bp.engine import Value, calls, frames, scope
+from micrograd_bp.engine.op import Listed
 from micrograd_bp.engine.refusals import refuse
 
 _HELD = (
@@ -46,6 +47,8 @@ def _roots() -> list[Any]:
 
 
 def _changed(x: Any, change: Callable[[Any], Any]) -> Any:
+    if type(x) in (BuiltinFunctionType, MethodType) and isinstance(x.__self__, list | Listed):
+        return x if (owner := change(x.__self__)) is x.__self__ else getattr(owner, x.__name__)
     if not issubclass(type(x), tuple):
         return change(x)
     parts = [_changed(part, change) for part in x]
@@ -144,8 +147,8 @@ def promote(box: list[Any], in_one_piece: bool = False) -> None:
 def _promote(in_one_piece: bool, box: list[Any]) -> None:
     root = root_of(box[0])
     dtype, start = root.dtype, root.ctypes.data
-    if dtype not in (float, object) and dtype.kind not in "iub":
-        refuse(f"an array of {dtype} cannot take Values, which are all float64")
+    if dtype not in (float, object, bool, np.int64, np.int32):
+        refuse(f"an array of {dtype} cannot take traced numbers, which are all float64")
     numbers = np.asarray(root).ravel("K").copy()
     if scope.tracer() and (in_one_piece or is_large(root.size) or dtype.kind != "f"):
         new = lifted(numbers.view(type(box[0])) if dtype.hasobject else numbers)

@@ -18,7 +18,7 @@ from micrograd_bp.engine import ops
 from micrograd_bp.engine.blocks.block import tracer
 from micrograd_bp.engine.op import Operand, Scalar, Traced
 from micrograd_bp.engine.refusals import refuse, users_line
-from micrograd_bp.engine.spans import gap
+from micrograd_bp.engine.spans import Span, gap, span_of
 from micrograd_bp.engine.value import data_of
 
 _SEQUENCES = (list, tuple, TracedList, np.ndarray, ValueArray, MaskArray, TracedArray)
@@ -107,6 +107,8 @@ def _least(a: Scalar, b: Scalar) -> Scalar:
 
 
 def length_of(x: Any) -> Scalar:
+    if type(x) is Range:
+        return x.count * (x.count > 0)
     return x.length if type(x) is TracedList else len(x)
 
 
@@ -129,8 +131,19 @@ def range_of(*ends: Any) -> Any:
     if type(step) is int and (width := gap(start, stop)) is not None:
         return Range(start, step, len(range(0, width, step)))
     if type(step) is int and abs(step) == 1:
-        return Range(start, step, stop - start if step > 0 else start - stop)
+        return Range(start, step, _distance(start, stop) if step > 0 else _distance(stop, start))
     return Range(start, step, -((start - stop) // step))
+
+
+def _distance(start: Scalar, stop: Scalar) -> Scalar:
+    """With the bound that a `max` or a `min` gives it, as from `max(0, i - 3)` to `i`."""
+    count, low, high = stop - start, span_of(start), span_of(stop)
+    if low and high and count.span:
+        ways = [b.minus(a) for a in (low, *low.below) for b in (high, *high.above)]
+        best = min((way for way in ways if way.is_sure), key=lambda way: way.high, default=None)
+        if best and not (count.span.is_sure and count.span.high <= best.high):
+            count.span = Span(count.span.low, best.high, is_sure=True)
+    return count
 
 
 def _whole(x: Any) -> Scalar:
@@ -156,7 +169,8 @@ def _arange(*ends: Any, **options: Any) -> Any:
 
 
 def _count(start: Any = 0, step: Any = 1) -> Any:
-    return Range(start, step, None)
+    is_whole = all(type(x) is int or getattr(x, "is_whole", False) for x in (start, step))
+    return Range(start, step, None) if is_whole else _Own(itertools.count(start, step))
 
 
 class _Own:

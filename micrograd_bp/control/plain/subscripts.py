@@ -17,9 +17,9 @@ from micrograd_bp.control.plain.references import promote
 from micrograd_bp.control.plain.watches import records
 from micrograd_bp.engine import scope
 from micrograd_bp.engine.blocks.block import tracer
-from micrograd_bp.engine.op import Listed, Operand
+from micrograd_bp.engine.op import Listed, Operand, Traced
 from micrograd_bp.engine.refusals import refuse
-from micrograd_bp.engine.spans import span_of
+from micrograd_bp.engine.spans import EXACT, Span, span_of
 
 _ARRAYS = (np.ndarray, ValueArray, MaskArray)
 _CHANGING = frozenset([*_ARRAYS, TracedArray, list, TracedList, dict])
@@ -51,7 +51,12 @@ def read(x: Any, key: Any) -> Any:
         return _table(x, key)[key]
     if kind not in _ARRAYS or not x.size or is_traced_mask(key):
         return x[key]
+    span = Span.of_array(x) if x.dtype.kind in "iu" else None
+    if span and span.size > EXACT:
+        refuse("an array with integers beyond 2**52 cannot have a traced index")
     part = indexing.read(lifted(x), key)
+    if span and issubclass(type(part), Traced):
+        part.span = span
     if type(part) is TracedArray and part.shifts:  # NumPy would give a view
         aliases.link(part, [x, *(twin.thing for twin in aliases.twins_of(x))])
     return part
@@ -96,6 +101,11 @@ def _prepare(box: list[Any], has_values: bool) -> None:
         return
     if has_values and box[0].flags.writeable:
         promote(box)
+
+
+def before_write(box: list[Any], has_values: bool) -> None:
+    _prepare(box, has_values)
+    aliases.before_write(box[0], keeps_size=not isinstance(box[0], list | dict | Listed))
 
 
 class Place:
@@ -162,8 +172,7 @@ def _in_place(operation: Callable[[Any, Any], Any]) -> Callable[[_Update, Any], 
         box = self.box
         if type(box[0]) in _ARRAYS and isinstance(other, Listed):
             other = other.unlisted()
-        _prepare(box, _holds_values(other))
-        aliases.before_write(box[0], keeps_size=isinstance(box[0], np.ndarray))
+        before_write(box, _holds_values(other))
         return operation(box.pop(), other)
 
     return method

@@ -3,8 +3,10 @@
 Each does what its original does, unless it is given something of ours.
 """
 
+import bisect
 import builtins
 import math
+import operator
 import re
 from collections.abc import Callable
 from functools import partial, reduce
@@ -19,21 +21,23 @@ from micrograd_bp.arrays.value_array import (
     ValueArray,
     is_traced_mask,
     retyped,
+    stand_in,
     wrap,
     wrap_mask,
 )
-from micrograd_bp.arrays.whole.array import TracedArray, is_large
-from micrograd_bp.control.plain import reductions, rows
-from micrograd_bp.control.plain.branching import negated, truth
-from micrograd_bp.control.plain.holders import Lost
+from micrograd_bp.arrays.whole.array import TracedArray
+from micrograd_bp.arrays.whole.loops import as_whole, is_of_integers
+from micrograd_bp.control.plain import questions, reductions, rows
+from micrograd_bp.control.plain.branching import truth
 from micrograd_bp.control.plain.lists import TracedList
+from micrograd_bp.control.plain.subscripts import Place, before_write
 from micrograd_bp.engine import Value, handlers, ops, scope
 from micrograd_bp.engine.functions import dot
 from micrograd_bp.engine.op import Listed, Operand, Scalar, Traced, is_number
 from micrograd_bp.engine.refusals import refuse
+from micrograd_bp.engine.spans import span_of
 from micrograd_bp.engine.value import data_of
 
-_STAND_FOR: dict[type, type] = {TracedList: list, TracedArray: np.ndarray}
 _OURS = (ValueArray, MaskArray, TracedArray)
 
 
@@ -145,63 +149,49 @@ def _has_ours(x: Any) -> bool:
 
 def _array(original: Callable[..., Any], object: Any, dtype: Any = None, **options: Any) -> Any:
     """NumPy would make an array of bare objects, or ask each for its number."""
-    is_float = dtype is None or np.dtype(dtype) == float
-    if not (is_float and _has_ours(object)) or options.keys() - {"copy", "ndmin"}:
+    is_whole = dtype is not None and bool(scope.tracer()) and np.dtype(dtype) == int
+    is_known = dtype is None or np.dtype(dtype) == float or is_whole
+    if not (is_known and _has_ours(object)) or options.keys() - {"copy", "ndmin"}:
         return original(object, dtype, **options)
     x = object.unlisted() if isinstance(object, Listed) else object
     if type(x) in _OURS:
         x = x.copy() if options.get("copy", original is np.array) else x
     elif type(x) in (list, tuple) and any(type(y) in (TracedArray, TracedList) for y in x):
         x = np.stack([_array(np.asarray, y) for y in x])
-    elif not all(isinstance(y, Operand) or is_number(y) for y in np.array(x, builtins.object).flat):
-        return original(object, dtype, **options)  # ragged, or not all numbers
     else:
-        x = np.array(x, builtins.object)
-        x = wrap_mask(x) if is_traced_mask(x) else wrap(x)
-    x = x * 1.0 if dtype is not None and is_traced_mask(x) else x
+        x = np.array(x, builtins.object, ndmin=options.get("ndmin", 0))
+        if not all(isinstance(y, Operand) or is_number(y) for y in x.flat):
+            return original(object, dtype, **options)  # ragged, or not all numbers
+        are_integers = all(span_of(y) or getattr(y, "is_whole", False) for y in x.flat)
+        x = wrap_mask(x) if is_traced_mask(x) else as_whole(wrap(x)) if are_integers else wrap(x)
+    if dtype is not None and (is_traced_mask(x) or is_whole != is_of_integers(x)):
+        x = as_whole(np.trunc(x * 1.0)) if is_whole else x * 1.0
     missing = options.get("ndmin", 0) - np.ndim(x)
     return np.reshape(x, (1,) * missing + np.shape(x)) if missing > 0 else x
 
 
 def _full(shape: Any, fill_value: Any, dtype: Any = None, **options: Any) -> Any:
-    if not _has_ours(fill_value) or options or not (dtype is None or np.dtype(dtype) == float):
+    if not _has_ours(fill_value):
         return np.full(shape, fill_value, dtype, **options)
-    x, blank = _array(np.asarray, fill_value, dtype), np.zeros(shape)
-    if scope.tracer() and is_large(blank.size):
-        return np.where(blank == 0, x, x)
-    return _array(np.array, np.broadcast_to(np.asarray(x, object), blank.shape).tolist())
+    x = _array(np.array, fill_value, dtype, ndmin=1)
+    box = [np.zeros(shape, stand_in(x).dtype, **options)]
+    Place(box, ())[...] = x
+    return box[0]
 
 
-def _plain_kind(x: Any) -> Any:
-    """The type of what it stands for, if it is something of ours."""
-    if isinstance(x, Lost):
-        x.refuse()
-    if isinstance(x, Traced):
-        kind = bool if x.is_condition else int if x.is_whole else float
-    elif isinstance(x, Value) and _is_argument(x):
-        kind = float
-    else:
-        return _STAND_FOR.get(type(x))
-    return np.dtype(kind).type if x._is_numpy else kind
+def writing(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For a function that writes into its first argument."""
+
+    def substitute(*args: Any, **options: Any) -> Any:
+        box, args = [args[0]], args[1:]
+        before_write(box, _has_ours(args))
+        return function(box[0], *args, **options)
+
+    return substitute
 
 
-def _is_argument(x: Value) -> bool:
-    call = scope.this_thread.call
-    return call is not None and not x._operands and call.carries_gradient(x)
-
-
-def _isinstance(x: Any, kinds: Any) -> bool:
-    return isinstance(x, kinds) or bool((kind := _plain_kind(x)) and issubclass(kind, kinds))
-
-
-def _type(x: Any, *more: Any, **options: Any) -> Any:
-    return (not isinstance(x, Value) and _plain_kind(x)) or type(x, *more, **options)
-
-
-def _value(*args: Any, **options: Any) -> Value:
-    """An argument passes for a float, so it may be made a Value."""
-    is_made = args and isinstance(args[0], Value) and _is_argument(args[0])
-    return args[0] if is_made else Value(*args, **options)
+def filling(box: list[Any], value: Any) -> None:
+    Place(box, ())[...] = value
 
 
 def _list(*items: Any) -> Any:
@@ -242,20 +232,24 @@ EAGER: dict[int, Callable[..., Any]] = {
     **{id(f): partial(_array, f) for f in (np.array, np.asarray, np.asanyarray)},
     id(np.full): _full,
     id(divmod): _divmod,
-    id(isinstance): _isinstance,
-    id(Value): _value,
+    id(isinstance): questions.is_instance,
+    id(type): questions.type_of,
+    id(Value): questions.value,
+    **{id(f): writing(f) for f in (np.fill_diagonal, np.copyto, np.put)},
 }
 TRACED: dict[int, Callable[..., Any]] = EAGER | {
     **{id(kind): partial(_int, kind) for kind in (int, np.int64)},
     **{id(f): partial(reductions.extreme, f) for f in (min, max)},
     id(sum): reductions.total,
-    id(any): reductions.is_any,
-    id(all): lambda items: negated(reductions.is_any(items, False)),
+    id(any): partial(reductions.any_or_all, any),
+    id(all): partial(reductions.any_or_all, all),
     id(bool): lambda x=False: truth(x),
     id(len): rows.length_of,
     id(range): rows.range_of,
     id(list): _list,
-    id(type): _type,
+    **{id(f): writing(f) for f in (setattr, operator.setitem, bisect.insort, list.reverse)},
+    id(id): questions.address,
+    id(hasattr): questions.has_attribute,
     id(np.empty): np.zeros,  # or two traces would differ
     id(np.empty_like): np.zeros_like,
 }

@@ -2,13 +2,23 @@
 
 import operator
 from collections.abc import Callable, Collection, Hashable
+from functools import cached_property
 from types import FunctionType
 from typing import Any, TypeAlias
 
 from micrograd_bp.arrays.whole.array import Storage, TracedArray
-from micrograd_bp.control.plain.holders import UNBOUND, contents, is_holder, keyed, put, root_of
+from micrograd_bp.control.plain.holders import (
+    ATOMS,
+    UNBOUND,
+    contents,
+    is_holder,
+    keyed,
+    put,
+    root_of,
+)
 from micrograd_bp.engine import calls, scope
 from micrograd_bp.engine.blocks.block import tracer
+from micrograd_bp.engine.op import Operand
 from micrograd_bp.engine.refusals import refuse
 from micrograd_bp.engine.scope import Result
 
@@ -24,7 +34,7 @@ class Records:
         self.twins: dict[int, Any] = {}  # see `aliases`
         self.links: list[tuple[int, int]] = []
         self.quiet: set[str] = set()  # loops that were found to do nothing traced
-        self.optional: dict[int, Any] = {}  # read from lists that also hold None
+        self.made: dict[int, tuple[Any, Any]] = {}  # numbers and tuples, each with its form
         self.conversions = 0
         self.is_spoilt = False  # so no loop may be tried another way
 
@@ -71,6 +81,21 @@ class Watch:
 
     def knows(self, x: object) -> bool:
         return id(root_of(x)) in self.known
+
+    def has(self, x: object) -> bool:
+        """Whether it was there before, even under an attribute that no code in reach names."""
+        return self.knows(x) or id(root_of(x)) in self._behind
+
+    @cached_property
+    def _behind(self) -> set[int]:
+        todo, found = [keyed(held).values() for held in self.before.values()], set()
+        for parts in todo:
+            for x in () if ATOMS.issuperset(map(type, parts)) else map(root_of, parts):
+                if id(x) not in found and id(x) not in self.holders and not isinstance(x, Operand):
+                    found.add(id(x))
+                    if isinstance(x, tuple) or (is_holder(x) and type(x) is not Storage):
+                        todo.append(x if isinstance(x, tuple) else keyed(contents(x)).values())  # type: ignore[arg-type]
+        return found
 
     def holder(self, slot: Slot) -> Any:
         return self.holders[slot[0]][1]

@@ -11,7 +11,8 @@ _IN_PLACE |= {ast.Pow: "ipow", ast.Mod: "imod", ast.FloorDiv: "ifloordiv", ast.M
 _IN_PLACE |= {ast.BitAnd: "iand", ast.BitOr: "ior", ast.BitXor: "ixor"}
 _COMPARING = {ast.Is: "_mg.identical(X)", ast.IsNot: "_mg.negated(_mg.identical(X))"}
 _COMPARING |= {ast.In: "_mg.among(X)", ast.NotIn: "_mg.negated(_mg.among(X))"}
-_COMPARING |= {ast.Eq: "_mg.eq(*_mg.comparable(X))", ast.NotEq: "_mg.ne(*_mg.comparable(X))"}
+_REDUCING = {"sum", "min", "max", "any", "all"}
+_NUMBERS = {"float", "int", "bool", "float64", "floating", "Real", "Number"}
 _HEADERS = {"zip", "enumerate", "reversed", "count", "arange", "product", "combinations"}
 _REPORTERS = {"print", "debug", "info", "warning", "warn", "error", "write", "set_description"}
 _BINDING = (ast.NamedExpr, ast.Yield, ast.YieldFrom, ast.Await)  # they cannot move into a lambda
@@ -87,6 +88,15 @@ class Eager(ast.NodeTransformer):
         node.func = expression("_mg.header(F)", node.func, F=self.visit(node.func))
         return node
 
+    def visit_Match(self, node: ast.Match) -> Any:
+        self.generic_visit(node)
+        patterns = [x for case in node.cases for x in ast.walk(case.pattern)]
+        classes = {_last_name(x.cls) for x in patterns if isinstance(x, ast.MatchClass)}
+        has_truths = any(type(x) is ast.MatchSingleton and x.value is not None for x in patterns)
+        if has_truths or (classes & _NUMBERS and "Value" not in classes):
+            node.subject = expression("_mg.subject(X)", node.subject, X=node.subject)
+        return node
+
     def visit_ExceptHandler(self, node: ast.ExceptHandler) -> Any:
         kinds, node.type = node.type, None  # `handlers` reads them from the bytecode
         self.generic_visit(node)
@@ -118,7 +128,10 @@ class Traced(Eager):
             return self.generic_visit(node)
         if name == "super" and self.first and not node.args:
             return expression(f"super(__class__, {self.first})", node)
-        is_reduction = name in ("sum", "min", "max") and len(node.args) == 1 and not node.keywords
+        is_reduction = name in _REDUCING and len(node.args) == 1 and not node.keywords
+        is_reduction = is_reduction and (
+            name not in ("any", "all") or type(node.args[0]) is ast.GeneratorExp
+        )
         if is_reduction and (producer := self.producer(node.args[0])):
             return expression("_mg.reduced(F, P)", node, F=self.visit(node.func), P=producer)
         return super().visit_Call(node)
@@ -144,7 +157,9 @@ class Traced(Eager):
             items = self.header(each.iter)
             step = expression("[X for _ in (_mg_item,)]", node, X=work)
             step.generators[0].target = each.target
-            work = expression("_mg.each(X, lambda _mg_item: STEP)", node, X=items, STEP=step)
+            work = expression(
+                "_mg.each(_mg_put, X, lambda _mg_item: STEP)", node, X=items, STEP=step
+            )
         return expression("lambda _mg_put: X", node, X=work)
 
     def test(self, node: ast.expr) -> Any:
@@ -179,6 +194,8 @@ class Traced(Eager):
         return expression("_mg.choose(C, lambda: X, lambda: Y)", node, **parts)
 
     def visit_Compare(self, node: ast.Compare) -> Any:
+        if type(node.left) is ast.Name and names.is_test_for_none(node):  # it may be unsure of that
+            return _comparison(node)
         self.generic_visit(node)
         if len(node.ops) == 1 or _has(node, *_BINDING):
             return _comparison(node)
@@ -227,14 +244,8 @@ class Traced(Eager):
 
 def _comparison(node: ast.Compare) -> Any:
     kind, operands = type(node.ops[0]), [node.left, *node.comparators]
-    has_constant = any(isinstance(x, ast.Constant) for x in operands)
-    if (
-        len(operands) > 2
-        or kind not in _COMPARING
-        or (has_constant and kind in (ast.Eq, ast.NotEq))
-    ):
-        return node
-    return expression(_COMPARING[kind], node, X=operands)
+    is_asked = len(operands) == 2 and kind in _COMPARING
+    return expression(_COMPARING[kind], node, X=operands) if is_asked else node
 
 
 def _last_name(node: Any) -> str:

@@ -90,6 +90,7 @@ def _for_a_trace(
     statements.mark_dead(body, set(), names.read_later(*body).union(*outer.values()))
     deleted = names.assigned(*(x for x in names.own_nodes(*body) if isinstance(x, ast.Delete)))
     unsure = (names.live_before(body, set()) & variables) | deleted
+    unsure |= names.read(*filter(names.is_test_for_none, names.own_nodes(*body))) & own
     tree = expressions.Traced(source.properties, unsure, first).visit(ast.Module(body, []))
     lines = [f"{kind.__name__.lower()} {', '.join(sorted(x))}" for kind, x in outer.items() if x]
     lines += [f"{name}: object" for name in sorted(variables)]

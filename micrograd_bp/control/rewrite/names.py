@@ -63,6 +63,13 @@ def read_later(*roots: ast.AST) -> set[str]:
     return read(*kept, *(x for x in nodes if isinstance(x, SCOPES)))
 
 
+def is_test_for_none(node: ast.AST) -> bool:
+    match node:
+        case ast.Compare(ast.Name(), [ast.Is() | ast.IsNot()], [ast.Constant(None)]):
+            return True
+    return False
+
+
 def live_before(block: Sequence[ast.stmt], after: set[str]) -> set[str]:
     """For a block without `break`, `continue` or `return`."""
     live = set(after)
