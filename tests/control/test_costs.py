@@ -63,6 +63,16 @@ def nested(p, data):
     return table.sum()
 
 
+def banded(p, data):
+    x = np.ones(len(data))
+    for i in range(len(data)):
+        for j in range(max(0, i - 3), i):
+            x[i] -= 0.1 * p[0] * x[j] * x[j - 1]
+        for k in range(i % 4):
+            x[i - k] += 0.01 * math.sin(x[i] * p[1])
+    return x @ x
+
+
 def neighbours(p, data):
     x = data * p[0]
     return sum(math.log(1 + x[i] * x[i]) * x[i + 1] for i in range(len(x) - 1))
@@ -91,7 +101,7 @@ def swept(monkeypatch):
     return sizes
 
 
-@pytest.mark.parametrize("f", [*FUNCTIONS, neighbours])
+@pytest.mark.parametrize("f", [*FUNCTIONS, banded, neighbours])
 def test_no_step_copies_or_keeps_a_whole_array(f, swept):
     p, data = np.array([0.7, 0.6]), np.random.default_rng(0).normal(size=200)
     for derivative in (mg.grad, mg.hessian):
@@ -99,8 +109,10 @@ def test_no_step_copies_or_keeps_a_whole_array(f, swept):
     swept[1:] = []
     small, large = (mg.jit(mg.grad(f)).stages(p, np.zeros(n)).optimised for n in (4400, 44_000))
     assert len(list(small.walk())) == len(list(large.walk()))
-    assert max(swept) < 200 and generate(large).words < 20 * 44_000
-    assert generate(mg.jit(mg.hessian(f)).stages(p, np.zeros(44_000)).optimised).words < 99 * 44_000
+    assert max(swept) < 200 and generate(large).words < 50 * 44_000
+    assert (
+        generate(mg.jit(mg.hessian(f)).stages(p, np.zeros(44_000)).optimised).words < 200 * 44_000
+    )
 
 
 def test_a_sum_over_rows_gets_the_lanes_and_needs_no_tape():

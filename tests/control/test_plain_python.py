@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import enum
 import functools
 import itertools
 import math
@@ -449,6 +450,161 @@ def try_and_with(p):
     else:
         x = x * log[0]
     return x
+
+
+@case(kept=1)
+def any_and_all_stop_early(p):
+    height, speed = p[0], 0.0
+
+    def lands():
+        nonlocal height, speed
+        speed -= 0.1 * p[1]
+        height += 0.05 * speed
+        return height < 0
+
+    has_landed = any(lands() for _ in range(200))
+    return speed * has_landed + height + all(NUMBERS[i] < p[0] / 9 for i in range(10**4))
+
+
+class Mode(enum.Enum):
+    ON, OFF = 1, 2
+
+
+@case(kept=1)
+def state_machine(p):
+    mode, label, heat, best = Mode.OFF, "cold", p[0], None
+    for x in NUMBERS:
+        if heat < 1:
+            mode, label = Mode.ON, "low"
+        elif heat > 2:
+            mode, label = Mode.OFF, "high"
+        heat += (p[1] if mode is Mode.ON else -0.21) + 0.01 * x * (label in ("low", "cold"))
+        if label != "high" and (best is None or heat * x < best):
+            best = heat * x
+    return heat + (0 if best is None else best)
+
+
+@case(kept=2)
+def bisection_and_a_band(p):
+    low, high, a = 0, 299, np.ones(200)
+    while high - low > 1:
+        middle = (low + high) >> 1
+        low, high = (middle, high) if DATA[middle] < p[2] else (low, middle)
+    for i in range(200):
+        for j in range(max(0, i - 3), i):
+            a[i] -= 0.1 * p[0] * a[j] * (j & 1)
+    return a[low % 200] * p[1]
+
+
+@case(kept=2)
+def integer_arrays_stay_so(p):
+    total = np.full(2, 1 if p[0] > 1 else 2)
+    total[0] = 2.7
+    total = total[0] * p[0]
+    for i in range(120):
+        pair = np.array([i, i + 1]) + 1
+        pair[0] = pair[1] / 2
+        total += pair[0] * p[1]
+    for x in (DATA * 20).astype(np.int16):
+        total += p[2] * (x * x)
+    return total
+
+
+@case(kept=1)
+def more_of_a_lists_methods(p):
+    xs = []
+    append = xs.append
+    for x in NUMBERS:
+        append(x * p[0])
+    xs.reverse()
+    xs.insert(1, p[1])
+    return xs.pop(0) + xs.pop() * xs[0] + xs[5]
+
+
+@case()
+def numpy_writes_into_a_plain_array(p):
+    a, b, c = np.zeros(3), np.zeros((3, 3)), np.zeros(2)
+    np.add.at(a, [0, 0, 1], p)
+    np.fill_diagonal(b, p)
+    c.fill(p[0])
+    return a @ b @ a + c.sum()
+
+
+@case()
+def computed_numbers_are_floats(p):
+    parts = {"a": p[0] * 2, "b": math.exp(p[1]), "c": "text", "d": math.sin}
+    return sum(x * x for x in parts.values() if isinstance(x, float)) * (type(float(p[2])) is float)
+
+
+class Body:
+    def __init__(self, x):
+        self.x = x
+
+
+BODIES, PAIRS = list(map(Body, NUMBERS[:110])), list(zip(NUMBERS[:110], TOKENS))
+NANOSECONDS = [1_700_000_000_000_000_000 + 1001 * i for i in range(110)]
+
+
+@case(unrolled=6)
+def identity_and_exactness_of_items(p):
+    weights, total, times = dict.fromkeys(BODIES[::2], 2.0), 0, np.array(NANOSECONDS)
+    for body in BODIES:
+        total += weights.get(body, 0.0) * body.x * p[0]
+    for pair in PAIRS:
+        total += p[1] * (pair is not PAIRS[3])
+    for x in [np.nan, 1.5] * 55:
+        total += p[2] * (2 if x is np.nan else x)
+    for x in [1, 2.5] * 55:
+        total += p[0] * isinstance(x, int)
+    for i in range(1, 110):
+        total += p[1] * (NANOSECONDS[i] - NANOSECONDS[i - 1]) / 1000
+    for i in range(1, 110):
+        total += p[2] * (times[i] - times[i - 1]) / 1000
+    return total
+
+
+@case(unrolled=1)
+def matching_on_truths(p):
+    total = 0
+    for i in range(110):
+        match i % 3 == 0, i % 5 == 0:
+            case True, True:
+                total += p[0]
+            case _:
+                total += p[1]
+    return total
+
+
+@dataclasses.dataclass
+class Arrow:
+    x: float
+    y: float
+
+    def __post_init__(self):
+        if self.x < 0:
+            raise ValueError("backwards")
+
+    def __abs__(self):
+        return math.hypot(self.x, self.y)
+
+
+@case(kept=2)
+def series_and_dataclasses(p):
+    series, total = pd.Series(DATA), sum((p[2] * x for x in NUMBERS), start=1)
+    for i in range(1, 300):
+        total += abs(Arrow(p[0], series[i] * p[1] + series.iloc[i - 1]))
+    return total + max((x for x in p if x > 3), default=0.5)
+
+
+@case(kept=2)
+def tridiagonal(p):
+    diagonal, x = [2 + p[0]] * 1200, NUMBERS * 4
+    for i in range(1, 1200):
+        diagonal[i] -= p[1] / diagonal[i - 1]
+        x[i] += x[i - 1] / diagonal[i - 1]
+    for i in range(1198, -1, -1):
+        x[i] = (x[i] + p[1] * x[i + 1]) / diagonal[i]
+    return x[0]
 
 
 @case()

@@ -93,6 +93,49 @@ def one_of_two_objects(x):
     return x * ((a if x > 0 else b) == a)  # here
 
 
+def member_of_one_of_two(x):
+    a, b = Node([1.0]), Node([2.0])
+    (a if x > 0 else b).weight[0] = x
+    return a.weight[0] * 2  # here
+
+
+def one_of_two_as_a_key(x):
+    a, b = Node(1.0), Node(2.0)
+    return x * {a: 5}.get(a if x > 0 else b, 1)  # here
+
+
+def attribute_at_times(x):
+    node = Node(1.0)
+    if x > 0:
+        node.extra = x
+    return x * hasattr(node, "extra")  # here
+
+
+def identity_of_a_number(x):
+    best = math.inf if x > 0 else x
+    return x * (best is math.inf)  # here
+
+
+def either_kind_of_truth(x):
+    y = max(np.float64(x), 1.0)
+    return (y > 0) + (y > -1)  # here
+
+
+def integers_or_floats(x):
+    a = np.array([1, 2]) if x > 0 else np.array([1.0, 2.0])
+    a[0] = 2.7  # here
+    return a[0]
+
+
+def order_of_keys(x):
+    table = {}
+    if x > 0:  # here
+        table["a"], table["b"] = 1, 2
+    else:
+        table["b"], table["a"] = 1, 2
+    return x * next(iter(table.values()))
+
+
 def caught_under_a_condition(x):
     try:
         if x < 0:  # here
@@ -149,6 +192,13 @@ def single_precision(x):
         (one_of_two_arrays, "may or may not be one list"),
         (one_of_two_written_by_numpy, "may or may not be one list"),
         (one_of_two_objects, "cannot be compared"),
+        (member_of_one_of_two, "may or may not be one list"),
+        (one_of_two_as_a_key, "cannot be compared"),
+        (attribute_at_times, "`node.extra` is set on only some"),
+        (identity_of_a_number, "one and the same"),
+        (either_kind_of_truth, "may be either"),
+        (integers_or_floats, "integers on one way"),
+        (order_of_keys, "another order"),
         (caught_under_a_condition, "`try` could catch this ValueError"),
         (caught_index, "`try` could catch this IndexError"),
         (caught_domain, "`try` could catch this ValueError"),
@@ -303,6 +353,13 @@ def test_an_integer_that_cannot_be_unrolled_stays_exact_or_raises():
     assert mg.jit(factorial)(17) == math.factorial(17)
     with pytest.raises(OverflowError):
         mg.jit(factorial)(25)
+
+
+def test_a_narrow_integer_raises_where_numpy_would_wrap_around():
+    pixels = np.arange(200, dtype=np.uint8)
+    assert mg.jit(lambda x: sum(x * (k + 50) for k in pixels))(1.0) == 29900
+    with pytest.raises(OverflowError, match="uint8"):
+        mg.jit(lambda x: sum(x * (k + k) for k in pixels))(1.0)
 
 
 def test_an_untaken_branch_adds_no_nan():

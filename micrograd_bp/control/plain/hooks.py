@@ -90,12 +90,20 @@ def _function(f: FunctionType, is_traced: bool) -> Any:
 
 
 def _constructor(kind: Any) -> Any:
-    is_usual = type(kind).__call__ is type.__call__ and kind.__new__ is object.__new__
-    if not is_usual or (initialise := callee(kind.__init__)) is kind.__init__:
+    if type(kind).__call__ is not type.__call__ or kind.__new__ is not object.__new__:
+        return kind
+    initialise, finish = callee(kind.__init__), getattr(kind, "__post_init__", None)
+    has_finish = finish and kind.__dictoffset__ and callee(finish) is not finish
+    if initialise is kind.__init__ and not has_finish:
         return kind
 
     def construct(*args: Any, **options: Any) -> Any:
-        initialise(made := object.__new__(kind), *args, **options)
+        made = object.__new__(kind)
+        if has_finish:  # a dataclass looks for it on the object
+            vars(made)["__post_init__"] = MethodType(callee(finish), made)
+        initialise(made, *args, **options)
+        if has_finish:
+            del vars(made)["__post_init__"]
         return made
 
     return construct

@@ -22,7 +22,6 @@ from micrograd_bp.engine.spans import Span, Term, gap, span_of
 
 _GUESS = 2**32  # of an integer in the state. One that can double in a step may become inexact
 _MAX_TRACES = 30
-_WORTH_PACKING = 50_000  # instructions
 
 
 @dataclass
@@ -83,7 +82,7 @@ class Keeper:
             cost = tracer().size - watch.size
             is_worth_it = has_left is not True and cost > 0
             if has_left is False and self.has_left is False and type(self.count) is int:
-                is_worth_it &= cost * self.count > _WORTH_PACKING or not self._has_loose_values()
+                is_worth_it &= cost * self.count > self._worth_packing()
             if is_worth_it:
                 self.is_while |= has_left is not False
                 self._guess(carried.alive(watch.changes()))
@@ -105,13 +104,19 @@ class Keeper:
         watch.as_it_was(lambda: carried.widen(own))
         carried.make_room(self.limit or math.inf)
 
-    def _has_loose_values(self) -> bool:
-        """As many as there are steps, each a node of its own: those of a Jacobian's argument, or a
-        model's weights. Unrolled, what each step leaves out stays in sight."""
-        holders = (
-            x for x in self.watch.before.values() if type(x) is list and len(x) >= self.count
-        )
-        return any(isinstance(x[-1], Value) for x in holders)
+    def _worth_packing(self) -> int:
+        """The instructions from which on it pays, with a separate Value for each step in reach.
+
+        Unrolled, a Jacobian's zeros and a model's matrix products stay in sight.
+        """
+        least = 0
+        for key, held in self.watch.before.items():
+            if type(held) is list and len(held) >= self.count and isinstance(held[-1], Value):
+                is_given = (
+                    held[-1]._born < tracer().began or type(self.watch.holders[key][1]) is not list
+                )
+                least = max(least, 50_000 if is_given else 5000)
+        return least
 
     def _keep(self, is_optional: bool, may_lose: bool) -> Verdict:
         watch, carried = self.watch, self.carried

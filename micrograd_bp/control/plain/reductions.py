@@ -1,6 +1,5 @@
 """Comprehensions, and `sum`, `min` and `max` over many items: each is a loop with a sink."""
 
-import builtins
 import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -52,7 +51,7 @@ class _List(Record):
 
 
 class _Sum(Record):
-    def __init__(self, start: Any) -> None:
+    def __init__(self, start: Any = 0) -> None:
         self.total = start
 
     def __call__(self, item: Any) -> None:
@@ -62,8 +61,9 @@ class _Sum(Record):
 class _Best(Record):
     """The first of the best, as in Python."""
 
-    def __init__(self, is_better: Callable[[Any, Any], Any], key: Any = None) -> None:
-        self.is_better, self.key = is_better, key
+    def __init__(self, function: Any, key: Any) -> None:
+        self.function, self.key = function, key and callee(key)
+        self.is_better = operator.lt if function is min else operator.gt
         self.item: Any = 0
         self.score: Any = 0
         self.has_any: Any = False
@@ -80,12 +80,12 @@ class _Best(Record):
         self.item, self.has_any = best, True
         self.score = selected(wins, score, self.score) if self.key else self.item
 
-    def result(self, name: str, default: dict[str, Any]) -> Any:
+    def result(self, default: dict[str, Any]) -> Any:
         if default:
             return selected(self.has_any, self.item, default["default"])
         if isinstance(self.has_any, Traced):
-            tracer().require(self.has_any, ValueError, f"{name}() of no items")
-        return self.item if self.has_any is not False else getattr(builtins, name)(())
+            tracer().require(self.has_any, ValueError, f"{self.function.__name__}() of no items")
+        return self.item if self.has_any is not False else self.function(())
 
 
 def listed(produce: Producer) -> Any:
@@ -93,17 +93,18 @@ def listed(produce: Producer) -> Any:
     return sink.items
 
 
-def reduced(function: Any, produce: Producer) -> Any:
-    if function is builtins.sum:
-        produce(total := _Sum(0))
-        return total.total
-    if function is any or function is all:
+def reduced(function: Any, produce: Producer, /, *more: Any, **options: Any) -> Any:
+    """`function(generator, ...)`, where its name is that of one of the built-in reductions."""
+    if function is sum:
+        produce(sink := _Sum(*more, **options))
+        return sink.total
+    if (function is any or function is all) and not (more or options):
         produce(search := _Search(function is any))
         return search.result()
-    if function is builtins.min or function is builtins.max:
-        produce(best := _Best(operator.lt if function is builtins.min else operator.gt))
-        return best.result(function.__name__, {})
-    return callee(function)(iter(listed(produce)))
+    if (function is min or function is max) and not more and options.keys() <= {"key", "default"}:
+        produce(best := _Best(function, options.pop("key", None)))
+        return best.result(options)
+    return callee(function)(iter(listed(produce)), *more, **options)
 
 
 def _feed(items: Any, sink: Callable[[Any], None]) -> None:
@@ -124,9 +125,9 @@ def total(items: Any, /, start: Any = 0) -> Any:
 def extreme(function: Any, *items: Any, key: Any = None, **default: Any) -> Any:
     if not items or default.keys() - {"default"} or (default and items[1:]):
         return function(*items, **default)  # for Python's error
-    best = _Best(operator.lt if function is builtins.min else operator.gt, key and callee(key))
+    best = _Best(function, key)
     _feed(items if items[1:] else items[0], best)
-    return best.result(function.__name__, default)
+    return best.result(default)
 
 
 def any_or_all(function: Any, items: Any) -> Any:

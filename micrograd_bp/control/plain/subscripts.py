@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from micrograd_bp.arrays.conversion import holds_operands, plain
+from micrograd_bp.arrays.conversion import holds_operands, is_pandas, plain
 from micrograd_bp.arrays.value_array import MaskArray, ValueArray, is_traced_mask
 from micrograd_bp.arrays.whole import indexing
 from micrograd_bp.arrays.whole.array import TracedArray, lifted
@@ -49,6 +49,8 @@ def read(x: Any, key: Any) -> Any:
         if type(key) is slice:
             return (list if kind is range else kind)(_table(x, key)[key])
         return _table(x, key)[key]
+    if (column := _by_position(x, key)) is not None:
+        return read(column, key)
     if kind not in _ARRAYS or not x.size or is_traced_mask(key):
         return x[key]
     span = Span.of_array(x) if x.dtype.kind in "iu" else None
@@ -60,6 +62,16 @@ def read(x: Any, key: Any) -> Any:
     if type(part) is TracedArray and part.shifts:  # NumPy would give a view
         aliases.link(part, [x, *(twin.thing for twin in aliases.twins_of(x))])
     return part
+
+
+def _by_position(x: Any, key: Any) -> Any:
+    """The numbers of a Series, for `x.iloc[key]`, or for `x[key]` where labels are positions."""
+    is_position = type(x).__name__ == "_iLocIndexer"
+    series, span = x.obj if is_position else x, span_of(key)
+    if not (span and is_pandas(series) and series.ndim == 1 and series.dtype in (float, int)):
+        return None
+    is_same = span.is_sure and span.low >= 0 and list(series.index) == list(range(len(series)))
+    return series.to_numpy() if is_position or is_same else None
 
 
 def _table(items: Any, key: Any, is_twin: bool = True) -> TracedList:

@@ -29,9 +29,11 @@ from micrograd_bp.arrays.whole.array import TracedArray
 from micrograd_bp.arrays.whole.loops import as_whole, is_of_integers
 from micrograd_bp.control.plain import questions, reductions, rows
 from micrograd_bp.control.plain.branching import truth
+from micrograd_bp.control.plain.holders import is_record
 from micrograd_bp.control.plain.lists import TracedList
 from micrograd_bp.control.plain.subscripts import Place, before_write
 from micrograd_bp.engine import Value, handlers, ops, scope
+from micrograd_bp.engine.calls import callee
 from micrograd_bp.engine.functions import dot
 from micrograd_bp.engine.op import Listed, Operand, Scalar, Traced, is_number
 from micrograd_bp.engine.refusals import refuse
@@ -194,6 +196,11 @@ def filling(box: list[Any], value: Any) -> None:
     Place(box, ())[...] = value
 
 
+def _abs(x: Any) -> Any:
+    is_users = type(x) not in (Value, float) and is_record(x) and hasattr(x, "__abs__")
+    return callee(x.__abs__)() if is_users else abs(x)
+
+
 def _list(*items: Any) -> Any:
     return items[0].copy() if len(items) == 1 and type(items[0]) is TracedList else list(*items)
 
@@ -231,6 +238,7 @@ EAGER: dict[int, Callable[..., Any]] = {
     **{id(kind): partial(_float, kind) for kind in (float, np.float64)},
     **{id(f): partial(_array, f) for f in (np.array, np.asarray, np.asanyarray)},
     id(np.full): _full,
+    id(abs): _abs,
     id(divmod): _divmod,
     id(isinstance): questions.is_instance,
     id(type): questions.type_of,

@@ -128,12 +128,12 @@ class Traced(Eager):
             return self.generic_visit(node)
         if name == "super" and self.first and not node.args:
             return expression(f"super(__class__, {self.first})", node)
-        is_reduction = name in _REDUCING and len(node.args) == 1 and not node.keywords
-        is_reduction = is_reduction and (
-            name not in ("any", "all") or type(node.args[0]) is ast.GeneratorExp
-        )
-        if is_reduction and (producer := self.producer(node.args[0])):
-            return expression("_mg.reduced(F, P)", node, F=self.visit(node.func), P=producer)
+        is_lazy = node.args and type(node.args[0]) is ast.GeneratorExp
+        if name in _REDUCING and is_lazy and (producer := self.producer(node.args[0])):
+            node.args = [self.visit(node.func), producer, *map(self.visit, node.args[1:])]
+            node.func = expression("_mg.reduced", node.func)
+            node.keywords = list(map(self.visit, node.keywords))
+            return node
         return super().visit_Call(node)
 
     def visit_ListComp(self, node: ast.ListComp) -> Any:

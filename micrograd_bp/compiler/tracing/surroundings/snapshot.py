@@ -78,6 +78,7 @@ class Snapshot(Record):
         self.homes |= (
             {scope.this_thread.call.home} if is_brief and scope.this_thread.call else set()
         )
+        self.is_brief = is_brief
         self.objects: dict[int, tuple[str, Any]] = {}  # each with its name
         self._iterators: list[str] = []
         self.words: set[str] = set()
@@ -341,7 +342,8 @@ class Snapshot(Record):
         kinds = set(map(type, parts)) - _PLAIN
         if is_dict:
             self._items(name, list(items), "")
-        elif all(issubclass(kind, Operand) for kind in kinds):  # weights or data: no call for each
+        are_numbers = all(issubclass(kind, Operand) for kind in kinds)
+        if are_numbers and (self.is_brief or not is_dict):  # weights or data: no call for each
             return self._holders.append((name, parts)) if kinds else None
         keys = list(items) if is_dict else range(len(parts))
         self._todo += [
