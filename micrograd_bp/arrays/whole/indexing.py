@@ -10,10 +10,19 @@ import numpy as np
 from micrograd_bp.arrays.conversion import holds_operands, plain
 from micrograd_bp.arrays.value_array import ValueArray, is_traced_mask
 from micrograd_bp.arrays.whole.array import STALE, Storage, TracedArray, around, is_large
-from micrograd_bp.arrays.whole.loops import as_array, as_whole, flat, run, shape_of, span, tabulate
+from micrograd_bp.arrays.whole.loops import (
+    as_array,
+    as_whole,
+    flat,
+    joined,
+    run,
+    shape_of,
+    span,
+    tabulate,
+)
 from micrograd_bp.engine import ops
 from micrograd_bp.engine.blocks.block import NUMBER, tracer
-from micrograd_bp.engine.blocks.linear import Read, Write
+from micrograd_bp.engine.blocks.linear import Read, Write, pack
 from micrograd_bp.engine.blocks.loops import Outcome, loop
 from micrograd_bp.engine.op import Listed, Operand, Scalar, Traced
 from micrograd_bp.engine.refusals import refuse
@@ -134,6 +143,17 @@ def gathered(storage: Storage, positions: Any) -> Any:
         )
     result = tabulate(lambda k: Read(0, [1])(node, k)[0], [positions], positions.shape)
     return around(result, positions.shape, storage.is_boolean)
+
+
+def compactly(numbers: list[Scalar]) -> Scalar:
+    """An array of them, with no code for each if most are plain or the same, as in `[x] * n`."""
+    traced = {id(x): x for x in numbers if isinstance(x, Operand)}
+    if not (traced and is_large(len(numbers)) and 4 * len(traced) < len(numbers)):
+        return pack(numbers)
+    spots = dict(zip(traced, range(len(numbers), len(numbers) + len(traced))))
+    table = tracer().table(np.array([0.0 if id(x) in traced else x for x in numbers], float))
+    source = Storage(joined([table, pack(list(traced.values()))]), False)
+    return flat(gathered(source, np.array([spots.get(id(x), k) for k, x in enumerate(numbers)])))
 
 
 def _read_at(x: TracedArray, key: tuple[Any, ...]) -> Any:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from micrograd_bp.arrays.protocols import allow_traced_indices
+from micrograd_bp.arrays.whole.indexing import compactly
 from micrograd_bp.compiler.ir.builder import Region
 from micrograd_bp.compiler.ir.program import Check, Input, Table
 from micrograd_bp.compiler.tracing.bodies import Body, Source
@@ -16,10 +17,10 @@ from micrograd_bp.compiler.tracing.parameters import Layout, Parameters
 from micrograd_bp.compiler.tracing.surroundings import Snapshot, identities, repeatable
 from micrograd_bp.compiler.tracing.symbols import Recorder, Symbol
 from micrograd_bp.engine import Op, Value, calls, handlers, scope
-from micrograd_bp.engine.blocks.linear import pack
 from micrograd_bp.engine.op import Scalar
 from micrograd_bp.engine.refusals import refuse, users_line
 from micrograd_bp.engine.scope import Result
+from micrograd_bp.engine.sweep import sort_results
 from micrograd_bp.engine.value import CONSTANT, constant, data_of
 
 
@@ -179,18 +180,17 @@ class Trace(Recorder):
         depths = [self.homes[x.index].depth for x in map(data_of, numbers) if type(x) is Symbol]
         depth = max([*depths, sum(draft.since <= born for draft in self.drafts)])
         if depth >= len(self.drafts) or self.substitutes:
-            return pack(numbers)
+            return compactly(numbers)
         if (key := identities(numbers)) not in self.packs:
-            inner, self.regions = self.regions, self.regions[: depth + 1]
+            inner, self.regions, now = self.regions, self.regions[: depth + 1], scope.tick()
             try:
                 is_constant = all(x._rule is CONSTANT for x in values)
-                node = pack(list(map(data_of, numbers)) if is_constant else numbers)
+                node = compactly(list(map(data_of, numbers)) if is_constant else numbers)
             finally:
                 self.regions = inner
-            if values:
-                node = constant(node) if is_constant else node
-                for each in (node, *node._operands):
-                    each._born = max([born, *(draft.since for draft in self.drafts[:depth])])
+            node = constant(node) if values and is_constant else node
+            for each in {node, *sort_results([node], now)} if values else ():
+                each._born = max([born, *(draft.since for draft in self.drafts[:depth])])
             self.packs[key] = node, numbers
         return self.packs[key][0]
 

@@ -115,7 +115,7 @@ class Keeper:
                 is_given = (
                     held[-1]._born < tracer().began or type(self.watch.holders[key][1]) is not list
                 )
-                least = max(least, 50_000 if is_given else 5000)
+                least = max(least, 50_000 if is_given else 3000)
         return least
 
     def _keep(self, is_optional: bool, may_lose: bool) -> Verdict:
