@@ -20,7 +20,7 @@ from micrograd_bp.control.plain import (
     substitutes,
 )
 from micrograd_bp.control.plain.flow import Flow
-from micrograd_bp.control.rewrite.functions import rewritten
+from micrograd_bp.control.rewrite.functions import Rewritten, rewritten
 from micrograd_bp.engine import Op, frames, scope
 
 _GIVEN_A_FUNCTION = {id(f) for f in (map, filter, functools.reduce, np.apply_along_axis)}
@@ -44,53 +44,51 @@ def callee(f: Any) -> Any:
     kind = type(f)
     if kind in _LIBRARIES_OWN or (call := scope.this_thread.call) is None:
         return f
-    is_traced = bool(scope.tracers and scope.tracer())
+    is_traced = scope.tracer() is not None if scope.tracers else False
     if found := (substitutes.TRACED if is_traced else substitutes.EAGER).get(id(f)):
         return found
     if kind is FunctionType:
-        return (
-            f
-            if frames.is_library(f.__globals__.get("__name__"), call.home)
-            else _function(f, is_traced)
-        )
+        if frames.is_library(f.__globals__.get("__name__"), call.home):
+            return f
+        made = _for_a_trace(f) if is_traced else rewritten(f, False)
+        return made.of(f, _CELL) if made else f
     if kind is MethodType:
         inner = callee(f.__func__)
         return f if inner is f.__func__ else MethodType(inner, f.__self__)
     if id(f) in _GIVEN_A_FUNCTION:
         return lambda first, *args, **options: f(callee(first), *args, **options)
     if kind is BuiltinFunctionType:
-        if type(f.__self__) is np.ndarray and f.__name__ == "fill":
-            return partial(substitutes.filling, [f.__self__])
-        if type(f.__self__) is np.ufunc and f.__name__ == "at":
-            return substitutes.writing(f)
-        if is_traced and f.__name__ in _WRITING:
-            aliases.before_write(f.__self__, keeps_size=f.__name__ not in _RESIZING)
-        return f
+        return _built_in(f)
     if kind is partial:
         return partial(callee(f.func), *f.args, **f.keywords)
     if isinstance(f, type):
         return _constructor(f)
-    method = next(
-        (vars(base)["__call__"] for base in kind.__mro__ if "__call__" in vars(base)), None
-    )
-    if type(method) is not FunctionType or (inner := callee(method)) is method:
-        return f
-    return MethodType(inner, f)
+    method = next((vars(x)["__call__"] for x in kind.__mro__ if "__call__" in vars(x)), None)
+    is_rewritten = type(method) is FunctionType and (inner := callee(method)) is not method
+    return MethodType(inner, f) if is_rewritten else f
 
 
-def _function(f: FunctionType, is_traced: bool) -> Any:
-    if not is_traced:
-        found = rewritten(f, False)
-    else:
-        notes, code = journal.current(), f.__code__
-        found = rewritten(f, not notes.is_shallow)
-        place = f"{code.co_qualname} ({code.co_filename}, line {code.co_firstlineno})"
-        notes.functions[place] = found and found.tree
-    return found.of(f, _CELL) if found else f
+def _for_a_trace(f: FunctionType) -> Rewritten | None:
+    notes, code = journal.current(), f.__code__
+    made = rewritten(f, not notes.is_shallow)
+    place = f"{code.co_qualname} ({code.co_filename}, line {code.co_firstlineno})"
+    notes.functions[place] = made and made.tree
+    return made
+
+
+def _built_in(f: Any) -> Any:
+    owner, name = f.__self__, f.__name__
+    if name == "fill" and type(owner) is np.ndarray:
+        return partial(substitutes.filling, [owner])
+    if name == "at" and type(owner) is np.ufunc:
+        return substitutes.writing(f)
+    if name in _WRITING:
+        aliases.before_write(owner, keeps_size=name not in _RESIZING)
+    return f
 
 
 def _constructor(kind: Any) -> Any:
-    if type(kind).__call__ is not type.__call__ or kind.__new__ is not object.__new__:
+    if kind.__new__ is not object.__new__ or type(kind).__call__ is not type.__call__:
         return kind
     initialise, finish = callee(kind.__init__), getattr(kind, "__post_init__", None)
     has_finish = finish and kind.__dictoffset__ and callee(finish) is not finish

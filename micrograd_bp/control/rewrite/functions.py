@@ -19,9 +19,10 @@ class Rewritten(NamedTuple):
 
     def of(self, original: FunctionType, hooks: CellType) -> FunctionType:
         cells = *(original.__closure__ or ()), hooks
-        closure = tuple([cells[k] for k in self.cells])
+        closure = cells if len(cells) == 1 else tuple([cells[k] for k in self.cells])
         made = FunctionType(self.code, original.__globals__, None, original.__defaults__, closure)
-        made.__kwdefaults__ = original.__kwdefaults__
+        if self.code.co_kwonlyargcount:
+            made.__kwdefaults__ = original.__kwdefaults__
         return made
 
 
