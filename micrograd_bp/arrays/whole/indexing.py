@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -148,7 +149,9 @@ def gathered(storage: Storage, positions: Any) -> Any:
 def compactly(numbers: list[Scalar]) -> Scalar:
     """An array of them, with no code for each if most are plain or the same, as in `[x] * n`."""
     traced = {id(x): x for x in numbers if isinstance(x, Operand)}
-    if not (traced and is_large(len(numbers)) and 4 * len(traced) < len(numbers)):
+    plains = Counter(x for x in numbers if id(x) not in traced)
+    stores = len(numbers) - max(plains.values(), default=0)  # a pack fills in the commonest
+    if not (traced and is_large(stores) and 4 * len(traced) < stores):
         return pack(numbers)
     spots = dict(zip(traced, range(len(numbers), len(numbers) + len(traced))))
     table = tracer().table(np.array([0.0 if id(x) in traced else x for x in numbers], float))

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 from micrograd_bp.compiler.ir.program import Instruction, Program, extent_of
 from micrograd_bp.compiler.ir.simplifier import Simplifier
 from micrograd_bp.engine.blocks.block import NUMBER
+from micrograd_bp.engine.blocks.linear import Window
 from micrograd_bp.engine.blocks.loops import Steps
 
 Share: TypeAlias = Callable[[int, int], int]  # an array and an extent → this step's part of it
@@ -16,6 +17,10 @@ PARALLEL = Steps(0, (), 0, None)
 
 
 class Rewriter(Simplifier):
+    def __init__(self) -> None:
+        super().__init__()
+        self.rows: dict[int, tuple[int, Share]] = {}  # by the counter of a loop without a state
+
     @classmethod
     def apply(cls: type[Self], program: Program) -> Program:
         self = cls()
@@ -118,7 +123,12 @@ class Rewriter(Simplifier):
             return shares[array, extent]
 
         counter, *inputs = (self.input(extent) for extent in (NUMBER, *map(self.extent, start)))
-        state, stacks, sums = step(counter, inputs, share)
+        if not start and self.numbers.get(count) == steps.limit is not None:
+            self.rows[counter] = steps.limit, share
+        state, own, terms = step(counter, inputs, share)
+        placed = {k: self.code[x][1][0] for k, x in enumerate(terms) if self._is_placed_in_turn(x)}
+        stacks, sums = [*own, *placed.values()], [x for k, x in enumerate(terms) if k not in placed]
+        self.rows.pop(counter, None)
         body, captured = self.program(self.close(), [*state, *stacks, *sums])
         steps = steps._replace(
             states=len(start),
@@ -134,8 +144,34 @@ class Rewriter(Simplifier):
                 results[k] = origins[x]
             elif self.homes[x].is_open:
                 self.repeats[results[k]] = x
-        first_sum = len(state) + len(stacks)
-        return results[: len(state)], results[len(state) : first_sum], results[first_sum:]
+        middle = len(state) + len(own)
+        others, totals = iter(results[middle:]), iter(results[middle + len(placed) :])
+        found = [next(others if k in placed else totals) for k in range(len(terms))]
+        return results[: len(state)], results[len(state) : middle], found
+
+    def _rows_at(
+        self, indices: Sequence[int], window: Window, extent: int
+    ) -> tuple[int, Any] | None:
+        """If this is a step's own part of an array: the length of all parts, and the `share`."""
+        if len(indices) != 1 or indices[0] not in self.rows or window.strides != (extent or 1,):
+            return None
+        count, share = self.rows[indices[0]]
+        return (
+            (count * (extent or 1), share) if self.homes[indices[0]] is self.regions[-1] else None
+        )
+
+    def _read(self, window: Window, array: int, *given: int) -> int | None:
+        """A Python loop reads by its counter. As a share, that can be fused with what made it."""
+        rows = self._rows_at(given, window, window.extent)
+        if not rows or self.homes[array] is self.regions[-1] or self.extent(array) <= 0:
+            return super()._read(window, array, *given)
+        return rows[1](self.read(array, window.offset, rows[0]), window.extent)  # type: ignore[no-any-return]
+
+    def _is_placed_in_turn(self, term: int) -> bool:
+        """Then the sum of these is a stack."""
+        op, operands, window = self.code[term]
+        rows = op == "place" and self._rows_at(operands[1:], window, self.extent(operands[0]))
+        return bool(rows and (window.offset, window.extent) == (0, rows[0]))
 
     def merged_outside(self, arrays: tuple[int, ...], depth: int) -> int:
         inner, self.regions = self.regions, self.regions[: depth + 1]
