@@ -60,8 +60,9 @@ def test_the_gallery(new_page, tmp_path, monkeypatch):
     text = "".join(
         (ROOT / name).read_text(encoding="utf-8") for name in ("README.md", "docs/gallery.md")
     )
-    for block in re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
-        exec(block, names)
+    for k, block in enumerate(re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE)):
+        (cell := tmp_path / f"cell{k}.py").write_text(block, encoding="utf-8")
+        exec(compile(block, cell, "exec"), names)
     found = {
         path.name: faults(page, path.read_text(encoding="utf-8")) for path in tmp_path.glob("*.svg")
     }
