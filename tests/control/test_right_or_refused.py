@@ -270,6 +270,21 @@ def test_raise_comes_when_the_call_reaches_it(door):
     assert compiled(4.0) == 4
 
 
+def test_a_branch_that_raises_may_use_a_model():
+    model = mg.nn.MLP(1, [3, 1], seed=0)
+
+    def f(x):
+        if x < 0:
+            if model([x]) > 0:
+                raise KeyError("positive")
+            raise ValueError("negative")
+        return x
+
+    assert mg.jit(f, detach=True)(2.0) == 2
+    with pytest.raises(KeyError, match="positive"):
+        mg.jit(f, detach=True)(-1.0)
+
+
 def test_assert_comes_when_the_call_reaches_it():
     f = load("def f(x):\n    assert x > 0, f'got {x}'\n    assert x < 9\n    return x * x\n")
     slope = mg.jit(mg.grad(f))

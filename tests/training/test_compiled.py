@@ -465,3 +465,27 @@ def test_a_model_and_a_loss_in_plain_python(steps, agree):
         np.arange(steps) < rng.integers(1, 9, (6, 1)), rng.integers(5, size=(6, steps)), -1
     )
     agree(Reader(), X, rng.normal(size=6), loss=huber, batch_size=2)
+
+
+class Rows(nn.Module):
+    def __init__(self, units, style):
+        numbers = np.random.default_rng(0).normal(size=(units, 9)) / 3
+        self.rows, self.style = [list(map(nn.parameter, row)) for row in numbers], style
+
+    def forward(self, x):
+        total = mg.dot(self.rows[0], [2 * each for each in x]) if self.style == "tied" else 0
+        for j in range(len(self.rows)):
+            net = mg.dot(self.rows[j], x)
+            total += 0.1 * (net if net > 0 else math.exp(net) - 1)
+        return total
+
+
+def test_a_row_that_is_in_two_matrices(agree):
+    _, X, T = random_problem(0, [9, 1], rows=32)
+    agree(Rows(20, "tied"), X, T, batch_size=16)
+
+
+def test_rows_by_index_stay_one_product_though_branches_come_between(agree):
+    _, X, T = random_problem(0, [9, 1], rows=4)
+    agree(model := Rows(120, "plain"), X, T)
+    assert str(mg.jit(model, detach=True).stages(X[0]).trace).count("product") == 1

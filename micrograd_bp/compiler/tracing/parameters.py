@@ -4,7 +4,7 @@ Dot products of weights with the same inputs become one product with a matrix, s
 by a model's units and not by its weights. All other Values share one more array.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from micrograd_bp.compiler.codegen.tiles import stride_for
+from micrograd_bp.compiler.ir.builder import Region
 from micrograd_bp.compiler.ir.program import Input
 from micrograd_bp.compiler.runtime import native
 from micrograd_bp.compiler.tracing.bodies import Source
@@ -50,6 +51,7 @@ class Parameters:
         self.recorder, self.began = recorder, began
         self.singles: dict[Value, Symbol] = {}
         self.matrices: dict[tuple[int, bytes], tuple[Value, Array]] = {}
+        self.users: dict[tuple[int, bytes], set[Region]] = {}  # of each matrix
         self.growing: dict[Any, _Layer] = {}
 
     def read(self, value: Value) -> Symbol:
@@ -81,12 +83,13 @@ class Parameters:
         layer.units.append(element(layer.node, len(layer.units)))
         return layer.units[-1]
 
-    def settle(self) -> None:
-        """Let no layer grow any further."""
+    def settle(self, region: Region | None = None) -> None:
+        """Let no layer grow any further, or none of one region."""
         recorder = self.recorder
-        for layer in self.growing.values():
+        for key in [key for key in self.growing if region in (None, key[0])]:
+            layer = self.growing.pop(key)
             depth, units = len(layer.inputs), len(layer.units)
-            weights, array = self._matrix(layer.weights, depth, units)
+            weights, array = self._matrix(layer.weights, depth, units, key[0])
             right = Matrix(array.extent // depth, 1)
             detail = Contraction(1, depth, units, Matrix(depth, 1), right, Matrix(units, 1), units)
             packed = layer.packed if isinstance(layer.packed, Value) else TracedValue(layer.packed)
@@ -99,11 +102,26 @@ class Parameters:
             hub._born = node._born
             for unit in layer.units:
                 unit._rule.extent = units  # type: ignore[attr-defined]
-        self.growing.clear()
 
-    def _matrix(self, weights: list[Value], depth: int, units: int) -> tuple[Value, Array]:
+    def undoing(self) -> Callable[[], None]:
+        """A way to forget the matrices of bodies that are traced from now on, and then dropped."""
+        known, regions = set(self.matrices), list(self.recorder.regions)
+
+        def undo() -> None:
+            for key in self.matrices.keys() - known:
+                if any(region in self.users[key] for region in regions):
+                    continue
+                symbol: Any = self.matrices.pop(key)[0]._number
+                self.recorder.regions[0].inputs.remove(symbol.index)
+
+        return undo
+
+    def _matrix(
+        self, weights: list[Value], depth: int, units: int, user: Region
+    ) -> tuple[Value, Array]:
         """It lies [from][to], with rows of whole vectors."""
         key = depth, identities(weights)
+        self.users.setdefault(key, set()).add(user)
         if key not in self.matrices:
             stride = stride_for(units, native.host_width()) if units > 1 else 1
             positions = np.add.outer(np.arange(units), np.arange(depth) * stride).ravel()
@@ -162,11 +180,11 @@ class Layout:
     def spread(self, arrays: Sequence[Scalar]) -> list[Scalar]:
         """In a trace, the arrays that were wanted, from those that there are."""
         own = dict(zip(self.arrays, arrays))
-        whole = merge([Place(s, (), self.size)(x)[0] for s, x in zip(self.starts, arrays)])
+        whole = merge([Place(s, (), self.size + 1)(x)[0] for s, x in zip(self.starts, arrays)])
         slot_of = dict(zip(self.values, self.slots.tolist()))
 
         def gathered(array: Array) -> Scalar:
-            table = np.zeros(array.extent, int)
+            table = np.full(array.extent, self.size)  # padding has a gradient, but of no weight
             table[array.positions] = [slot_of[x] for x in array.values]
             xs = [(tracer().table(table), NUMBER)]
             return loop(lambda i, _, ks: ((), Read(0, [1])(whole, *ks), ()), array.extent, xs=xs)[

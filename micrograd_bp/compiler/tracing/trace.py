@@ -194,6 +194,16 @@ class Trace(Recorder):
             self.packs[key] = node, numbers
         return self.packs[key][0]
 
+    def undoing(self) -> Callable[[], None]:
+        """A way to forget the bodies that are traced from now on."""
+        size, forget_matrices = self.size, self.parameters.undoing()
+
+        def undo() -> None:
+            self.size = size
+            forget_matrices()
+
+        return undo
+
     def draft(self, is_parallel: bool = False) -> "Draft":
         return Draft(self, is_parallel)
 
@@ -233,13 +243,13 @@ class Draft:
 
     def __exit__(self, *_: object) -> None:
         trace = self.trace
-        trace.settle()
+        trace.parameters.settle(self.region)
         trace.close()
         trace.drafts.pop()
         trace.is_parallel = self.was_parallel
 
     def body(self, outputs: Sequence[Scalar], inputs: Sequence[Scalar] = ()) -> Body:
-        self.trace.settle()
+        self.trace.parameters.settle(self.region)
         sources = {x: Source(k) for k, x in enumerate(inputs) if isinstance(x, Value)}
         return Body(self.trace, self.region, outputs, sources, self.since)
 

@@ -127,7 +127,7 @@ def _both_sides(watch: Watch, condition: Scalar, sides: tuple[Any, Any]) -> Call
                 errors.defer(error)
                 failure = draft.body([])
         if failure:  # then the call goes on only by the other side, which needs no branch
-            watch.discard()
+            watch.restore()
             pair = failure, tracer().body(list, [])
             branches.either(condition, *(pair[::-1] if k else pair))
             return sides[1 - k]  # type: ignore[no-any-return]

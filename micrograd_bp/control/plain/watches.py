@@ -74,7 +74,7 @@ class Watch:
         self.dead: Changes = {(id(cell), 0): UNBOUND for name, cell in named if name in dead}
         self.before = {key: contents(holder) for key, (_, holder) in self.holders.items()}
         self.marks = [(call, len(call.refusals), len(call.seen)) for call in _calls()]
-        self.size = tracer().size
+        self.size, self.forget_bodies = tracer().size, tracer().undoing()
         self.is_probing = False  # a step runs on plain numbers, only to see what it does
         self.growth: dict[int, tuple[Any, float]] = {}  # of traced lists, at most
         self.request: tuple[Callable[[list[Any]], object], list[Any]] | None = None
@@ -179,13 +179,18 @@ class Watch:
 
     def discard(self) -> None:
         """As if nothing had been traced since the watch began."""
+        self.forget_bodies()
+        self.restore()
+
+    def restore(self) -> None:
+        """As if no Python had run since then."""
         self.undo()
         for place in (*self.snapshot.places, *self.snapshot.generators):
             if place.change():
                 place.restore()
         for call, refusals, seen in self.marks:
             del call.refusals[refusals:], call.seen[seen:]
-        tracer().size, self.growth = self.size, {}
+        self.growth = {}
 
 
 def _calls() -> list[scope.Call]:

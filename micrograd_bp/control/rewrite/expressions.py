@@ -83,7 +83,8 @@ class Eager(ast.NodeTransformer):
     def header(self, node: ast.expr) -> Any:
         if not (isinstance(node, ast.Call) and _last_name(node.func) in _HEADERS):
             return self.visit(node)
-        node.args = list(map(self.header, node.args))
+        is_of_items = getattr(node.func, "id", "") in ("zip", "enumerate", "reversed")
+        node.args = list(map(self.header if is_of_items else self.visit, node.args))
         node.keywords = list(map(self.visit, node.keywords))
         node.func = expression("_mg.header(F)", node.func, F=self.visit(node.func))
         return node
