@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 
 from micrograd_bp.compiler.codegen.instructions import QUICK
 from micrograd_bp.compiler.codegen.updates import Updates
+from micrograd_bp.compiler.ir.checks import guards
 from micrograd_bp.compiler.ir.fusion import is_parallel
 from micrograd_bp.compiler.ir.program import REGIONS, STRUCTURAL, Instruction, Program, extent_of
 from micrograd_bp.compiler.ir.rewriter import stacked_by
@@ -105,7 +106,8 @@ class Uses:
         movable = () if updates.bases else range(len(code))
         self.epilogues = {i: self.users[i][0] for i in movable if self._has_epilogue(i)}
         # Loops that only give the next state come last, so that they can overwrite this one.
-        self.finals = [i for i in self.results if movable and self._is_final(i, states)]
+        unawaited = self.results.keys() - guards(program).values() if movable else ()
+        self.finals = [i for i in self.results if i in unawaited and self._is_final(i, states)]
         self.in_place = {k for k in range(states) if self._is_in_place(k)}
 
     def _has_epilogue(self, i: int) -> bool:

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from micrograd_bp.compiler.codegen.analysis import FEW_ROWS, Uses, time_of
+from micrograd_bp.compiler.ir.checks import guards, may_interleave
 from micrograd_bp.compiler.ir.fusion import is_parallel
 from micrograd_bp.compiler.ir.program import extent_of
 from micrograd_bp.compiler.ir.rewriter import stacked_by
@@ -43,7 +44,7 @@ class Phase:
 
 def order(uses: Uses, columns_at_once: int) -> Iterator[int | Phase]:
     """The instructions of a program, with those that can be shared gathered into phases."""
-    code = uses.program.code
+    code, guard_of = uses.program.code, guards(uses.program)
     fused = {loop: product for product, loop in uses.epilogues.items()}
     late = [j for i in uses.finals for j in (i, *uses.results[i].values())]
     skipped = {*late, *uses.epilogues}
@@ -55,13 +56,17 @@ def order(uses: Uses, columns_at_once: int) -> Iterator[int | Phase]:
             operands = [*code[i][1], *(code[fused[i]][1] if i in fused else ())]
             operands += uses.updates.waits.get(i, ())
             needed = [j for j in operands if j in waiting or j in inside]
-            if member is None and needed:
+            guard = guard_of.get(i, -1)
+            is_held = guard in waiting or (
+                guard in inside and not (member and may_interleave(code[guard], code[i]))
+            )
+            if member is None and (needed or is_held):
                 waiting[i] = None
                 continue
             if member is None:
                 yield i
                 continue
-            if phase.members and not _may_join(uses, phase, member, needed):
+            if is_held or (phase.members and not _may_join(uses, phase, member, needed)):
                 yield phase
                 yield from waiting
                 phase, waiting, needed = Phase(), {}, []

@@ -12,6 +12,7 @@ from micrograd_bp.compiler.codegen.loops import LoopWriter, Place, unless_failed
 from micrograd_bp.compiler.codegen.memory import Target
 from micrograd_bp.compiler.codegen.phases import Member, Phase
 from micrograd_bp.compiler.codegen.tiles import Factor, Product, write_product
+from micrograd_bp.compiler.ir.checks import needs_steps_in_order
 from micrograd_bp.compiler.ir.program import extent_of
 from micrograd_bp.engine.blocks.block import ANY_LENGTH, NUMBER
 
@@ -83,7 +84,10 @@ class PhaseWriter:
             if first.limit
             else phases.cores()
         )
-        if place.is_shared or most == 1:
+        loops = (
+            self.code[m.maker][2] for m in self.phase.members if self.code[m.maker][0] == "loop"
+        )
+        if place.is_shared or most == 1 or any(needs_steps_in_order(body) for _, body in loops):
             self.write_part(place, 0, 1, 1, self.sums)
             return 1
         parts: Int = most

@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from weakref import WeakKeyDictionary
 
+from micrograd_bp.compiler.ir.checks import guards, may_overtake
 from micrograd_bp.compiler.ir.program import Program, extent_of
 
 _known: WeakKeyDictionary[Program, dict[frozenset[int], "Updates"]] = WeakKeyDictionary()
@@ -45,7 +46,7 @@ class Updates:
         for i in hopeful:
             for early in (self._maker(i), *self._terms(i)):
                 self.waits[early] |= self.before(i) - {early}
-        self.order = self._scheduled(program.inputs)
+        self.order = self._scheduled(program.inputs, guards(program))
         turns = {i: turn for turn, i in enumerate(self.order)}
         for i in hopeful:
             is_last = all(turns.get(j, -1) < turns[self._maker(i)] for j in self.before(i))
@@ -130,9 +131,12 @@ class Updates:
                 yield self._maker(j)
                 yield from self._terms(j)
 
-    def _scheduled(self, first: int) -> list[int]:
+    def _scheduled(self, first: int, guard_of: dict[int, int]) -> list[int]:
         """In the program's order, but with each wait that can be met."""
         needs = {i: {j for j in self.code[i][1] if j >= first} for i in self.order}
+        for i, guard in guard_of.items():
+            if not may_overtake(self.code[guard], self.code[i]):
+                needs[i].add(guard)
         wishes = {i: {j for j in self.waits.get(i, ()) if j >= first} for i in self.order}
         followers = defaultdict(list)
         for i in self.order:

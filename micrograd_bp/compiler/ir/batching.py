@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from micrograd_bp.compiler.ir.program import STRUCTURAL, Program, extent_of, is_free
+from micrograd_bp.compiler.ir.program import STRUCTURAL, Program, extent_of, is_free, may_fail
 from micrograd_bp.compiler.ir.rewriter import Made, Rewriter, Share
 from micrograd_bp.engine.blocks.block import ANY_LENGTH
 from micrograd_bp.engine.blocks.loops import Steps
@@ -80,7 +80,10 @@ class _Rows:
         split = {i for i in range(len(code)) if self._is_split(i) and self._is_summed(i)}
         segments: dict[tuple[int, int], list[int]] = defaultdict(list)
         keys: list[tuple[int, int]] = []  # a stage, and -1 for plain arithmetic
+        checks: list[int] = []
         for i, (op, operands, _) in enumerate(code):
+            if may_fail(code[i]):  # they keep their order
+                operands, checks = (*operands, *checks), [i]
             if self.is_fixed[i] and i >= self.body.inputs:
                 self.outer[i] = self.batcher.copy(code[i], self.outer)
             kind = i if op in STRUCTURAL and op not in ("index", "require") else -1

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from micrograd_bp.compiler.ir.program import Instruction, Program, bodies_of
+from micrograd_bp.compiler.ir.checks import guards, may_interleave
+from micrograd_bp.compiler.ir.program import Instruction, Program, bodies_of, may_fail
 from micrograd_bp.compiler.ir.rewriter import Made, Moved, Rewriter, Share, stacked_by
 
 
@@ -76,14 +77,18 @@ def _groups(program: Program) -> list[list[int]]:
             leaders[i] = i = leaders[leaders[i]]
         return i
 
+    guard_of = guards(program)
     for i, (op, operands, detail) in enumerate(code):
+        if (guard := guard_of.get(i)) is not None:
+            is_beside = is_parallel(code[i]) and may_interleave(code[guard], code[i])
+            stages[i] = stages[guard] + (is_parallel(code[guard]) and not is_beside)
         if not is_parallel(code[i]):
             is_after = op == "result" and is_parallel(code[operands[0]])
-            stages[i] = max([stages[j] for j in operands], default=0) + is_after
+            stages[i] = max([stages[j] for j in (i, *operands)]) + is_after
             continue
         arrays = operands[1 : 1 + len(detail[0].shares)]
         feeders = [_feeder(code, i, *share) for share in zip(arrays, detail[0].shares)]
-        stages[i] = max(stages[j] for j in (operands[0], *feeders, *operands[1 + len(arrays) :]))
+        stages[i] = max(stages[j] for j in (i, operands[0], *feeders, *operands[1 + len(arrays) :]))
         feeders = [j for j in feeders if j not in arrays]
         keys = [(stages[i], operands[0], array) for array in arrays or [-1]]
         for other in (*feeders, *(readers.setdefault(key, i) for key in keys)):
@@ -121,8 +126,10 @@ def _substituted(program: Program) -> Program:
 
     moved: dict[int, int] = {}
     ordered: list[Instruction] = []
-    for root in (i for i in range(len(code)) if i not in retired):
-        waiting = [root] if code[root][0] != "result" or root in program.outputs else []
+    failing = {hub: x for (hub, _), x in substitutes.items() if may_fail(code[hub])}
+    for root in (i for i in range(len(code)) if i not in retired or i in failing):
+        is_wanted = code[root][0] != "result" or root in program.outputs
+        waiting = [failing.get(root, root)] if is_wanted else []  # checks keep their turn
         while waiting:
             op, operands, detail = code[i := actual(waiting[-1])]
             if missing := [j for j in map(actual, operands) if j not in moved]:

@@ -10,8 +10,9 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
+from micrograd_bp.compiler.ir.checks import needs_steps_in_order, waits_for_checks
 from micrograd_bp.compiler.ir.fusion import is_parallel
-from micrograd_bp.compiler.ir.program import STRUCTURAL, Instruction, Program, Table
+from micrograd_bp.compiler.ir.program import STRUCTURAL, Instruction, Program, Table, may_fail
 from micrograd_bp.compiler.ir.rewriter import PARALLEL, Made, Moved, Rewriter, Share
 from micrograd_bp.engine.blocks.block import NUMBER
 from micrograd_bp.engine.blocks.linear import Packing, Window
@@ -152,7 +153,7 @@ def _suits_lanes(steps: Steps, body: Program) -> bool:
             return False
         if is_parallel(instruction) and (detail[0].limit or 0) >= min(WIDE, 2 * count):
             return False
-    return count > 1
+    return count > 1 and not needs_steps_in_order(body)
 
 
 def _like(program: Program, least: int) -> list[Group]:
@@ -160,9 +161,13 @@ def _like(program: Program, least: int) -> list[Group]:
     code = program.code
     numbers: dict[Any, int] = {}
     shapes: list[int] = []
+    turn = 0
     members: dict[int, list[int]] = defaultdict(list)
     for i, (op, operands, _) in enumerate(code):
         own = operands[0] if op == "read" else None
+        if waits_for_checks(code[i]):  # so that these groups come in the program's order
+            turn += op != "index" and may_fail(code[i])
+            own = turn
         shapes.append(numbers.setdefault((op, own, *[shapes[j] for j in operands]), len(numbers)))
         members[shapes[i]].append(i)
     rank = list(range(len(code)))  # within the group; sorting by it makes operands consecutive
@@ -191,8 +196,9 @@ def _segments(code: Sequence[Instruction], groups: list[Group]) -> list[tuple[in
     segments: dict[tuple[int, int], list[Group]] = defaultdict(list)
     stages, widths = [0] * len(code), [1] * len(code)
     group_of: dict[int, Group] = {}
+    checked = 0  # the stage of the latest check
     for group in groups:
-        lanes, stage = len(group), 0
+        lanes, stage = len(group), checked if waits_for_checks(code[group[0]]) else 0
         for k, j in enumerate(code[group[0]][1]):
             if lanes == 1:
                 stage = max(stage, stages[j] + (widths[j] > 1))
@@ -201,6 +207,7 @@ def _segments(code: Sequence[Instruction], groups: list[Group]) -> list[tuple[in
             else:
                 stage = max(stage, *(stages[i] + (widths[i] > 1) for i in column))
         segments[stage, lanes].append(group)
+        checked = stage if may_fail(code[group[0]]) else checked
         for i in group:
             stages[i], widths[i] = stage, lanes
         if lanes > 1:
