@@ -39,6 +39,7 @@ from micrograd_bp.engine.value import constant, data_of
 Kind: TypeAlias = tuple[int, bool]  # a node's extent, and whether it is a Value
 _FEW_OPTIONS = 16
 _WIDER = [bool, int, float]
+_NONE_OR_UNBOUND = "what may be None, or have no value at all, is used"
 
 
 class Unsure(Lost):
@@ -428,7 +429,7 @@ def joined(a: Form, b: Form) -> Form:
         (other,) = (x for x in (a, b) if x != Same(UNBOUND))
         other = deep(other.x) if type(other) is Same else other
         if type(other) is Maybe and other.nothing is None:
-            return Gone("what may be None, or have no value at all, is used")
+            return Gone(_NONE_OR_UNBOUND)
         return other if type(other) in (Maybe, Gone) else Maybe(other)
     if Maybe in (type(a), type(b)):
         a, b = (deep(x.x) if type(x) is Same else x for x in (a, b))
@@ -437,7 +438,7 @@ def joined(a: Form, b: Form) -> Form:
         return gone
     for maybe in (x for x in (a, b) if type(x) is Maybe):
         if any(getattr(x, "nothing", maybe.nothing) is not maybe.nothing for x in (a, b)):
-            return Gone("what may be None, or have no value at all, is used")
+            return Gone(_NONE_OR_UNBOUND)
         inners = [getattr(x, "inner", x) for x in (a, b) if x != Same(maybe.nothing)]
         return replace(maybe, inner=reduce(joined, inners))
     found = a.join(b) if type(a) is type(b) else a.absorb(b) or b.absorb(a)

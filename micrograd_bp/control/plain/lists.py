@@ -58,9 +58,8 @@ class Listing(Form):
 
     def join(self, other: "Listing") -> "Listing | None":
         item = joined_or_none(self.item, other.item)
-        is_alike = self.length == other.length and _width(self.item) == _width(
-            other.item
-        ) == _width(item)
+        widths = set(map(_width, (self.item, other.item, item)))
+        is_alike = self.length == other.length and len(widths) == 1
         return Listing(item, self.length) if is_alike else None
 
     def absorb(self, other: Form) -> "Listing | None":
@@ -247,7 +246,8 @@ class TracedList(Record, Listed, Sequence[Any]):
 
     def _store(self, position: Scalar, item: Any) -> None:
         own = _item_form(item)
-        self._widen(joined_or_none(self.form, own) if self.most or self._is_growing() else own)
+        is_first = not self.most and self.form == Same(None)
+        self._widen(own if is_first else joined_or_none(self.form, own))
         pieces = self.form.pieces(item) or [0]
         twin = records().twins.get(id(self.rows.storage))
         if len(pieces) == 1 and not extent_of(pieces[0]):
@@ -259,9 +259,6 @@ class TracedList(Record, Listed, Sequence[Any]):
             twin.refresh()
         self._link(_writable(self.form, [item]))
 
-    def _is_growing(self) -> bool:
-        return self.form != Same(None)
-
     def _widen(self, form: Form) -> None:
         if form == self.form:
             return
@@ -272,10 +269,10 @@ class TracedList(Record, Listed, Sequence[Any]):
             outside([self], lambda box: box[0]._recast(form))
 
     def _recast(self, form: Form) -> None:
-        if _width(form) != _width(self.form) or self.form == Same(None):
-            if self.form != Same(None):
-                refuse(f"a list that is traced cannot hold both {self.form} and another form")
+        if self.form == Same(None):
             self.rows = _blank(len(self.rows), _width(form))
+        elif _width(form) != _width(self.form):
+            refuse(f"a list that is traced cannot hold both {self.form} and another form")
         self.form = form
 
     def append(self, item: Any) -> None:
