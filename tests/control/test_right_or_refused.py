@@ -394,3 +394,14 @@ def test_rounding_is_pythons():
     for digits in (0, 1, 2, 3):
         ours = mg.vmap(lambda x, digits=digits: round(float(x), digits))(xs)
         assert ours.tolist() == [round(x, digits) for x in xs.tolist()]
+
+
+def test_clearing_a_list_that_may_have_another_name_is_refused():
+    def f(x):
+        b, c = [x * k for k in range(150)], [x + k for k in range(150)]
+        a = b if x > 0 else c
+        a.clear()
+        return len(b) * x + len(c)
+
+    with pytest.raises(mg.TraceError, match="grows or shrinks"):
+        mg.jit(f)(1.0)

@@ -328,6 +328,7 @@ class TracedList(Record, Listed, Sequence[Any]):
         return partial(self._as_a_list, name)
 
     def _as_a_list(self, method: str, *args: Any, **options: Any) -> Any:
+        aliases.before_write(self, keeps_size=False)
         items = list(self)
         result, self.length = getattr(items, method)(*args, **options), 0
         self.extend(items)
