@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from micrograd_bp.arrays import functions, labelled, statistics, ufuncs, value_array
+from micrograd_bp.arrays import functions, labelled, layouts, statistics, ufuncs, value_array
 from micrograd_bp.arrays.conversion import holds_operands, plain, require_ordinary
 from micrograd_bp.arrays.labelled import has_labels
 from micrograd_bp.arrays.value_array import (
@@ -86,6 +86,7 @@ def _ufunc(_: object, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any
         return getattr(ufunc, method)(*throughout(_unlisted, inputs), **options)
     if any(map(has_labels, given)):
         return labelled.apply_ufunc(ufunc, method, inputs, options)
+    layouts.note(() if ufunc.signature else given)
     if scope.tracers and scope.tracer() and whole.are_wanted(given, ufunc.signature is None):
         result = whole.apply_ufunc(ufunc, method, inputs, options)
         if result is not NotImplemented:
@@ -119,6 +120,7 @@ def _function(_: object, function: Any, types: object, args: Any, options: Any) 
     if function.__module__ not in _MODULES:
         module = function.__module__.removeprefix("numpy.")
         name = f"{'emath' if 'scimath' in module else module}.{name}"
+    layouts.note(() if whole.is_about_layout(name) or name == "dot" else given)
     is_traced = any(type(x) is TracedArray for x in given)
     is_whole = scope.tracers and scope.tracer() and whole.are_wanted(given)
     if "." not in name and (is_whole or (is_traced and whole.is_about_layout(name))):
@@ -148,6 +150,7 @@ def _function(_: object, function: Any, types: object, args: Any, options: Any) 
 def elementwise(op: Callable[..., Any], *operands: Any) -> Any:
     """One of our ops on arrays."""
     if scope.tracers and scope.tracer() and whole.are_wanted(operands):
+        layouts.note([x for x in operands if isinstance(x, np.ndarray)])
         is_traced = any(
             isinstance(x, Operand | TracedArray) or holds_operands(plain(x)) for x in operands
         )
@@ -247,13 +250,14 @@ def _call(name: str, function: Any, *args: Any, **options: Any) -> Any:
         if not _takes(name, keyword):
             refuse(f"np.{name} cannot take {keyword}= on Values: get the same effect without it")
     if name == "reshape":  # NumPy's would swallow the method's refusal
-        value_array.spelt_out(options.get("order"), args[0])
+        layouts.spelt_out(options.get("order"), args[0])
     # NumPy's code expects of a number what it expects of an array without axes.
     args = tuple(
         each(ValueArray.element, a).view(ValueArray) if isinstance(a, Operand) else a for a in args
     )
     result = (ours or function._implementation)(*args, **options)
-
+    if name in ("ravel", "reshape") and type(result) is ValueArray and result.ndim:
+        return result  # this very array may be under watch
     arrays = [plain(a) for a in args if type(a) is ValueArray]
 
     def finished(x: Any) -> Any:

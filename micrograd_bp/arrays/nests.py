@@ -22,6 +22,7 @@ from micrograd_bp.arrays.conversion import (
     require_ordinary,
 )
 from micrograd_bp.arrays.labelled import has_labels, labelled, unlabelled
+from micrograd_bp.arrays.layouts import is_row_major
 from micrograd_bp.arrays.value_array import (
     ValueArray,
     as_array,
@@ -191,6 +192,10 @@ class Flat:
     @property
     def holds_operands(self) -> bool:
         return any(array.dtype.hasobject for array in self.arrays)
+
+    @property
+    def is_row_major(self) -> bool:
+        return all(map(is_row_major, self.arrays))
 
     def numbers(self) -> list[Scalar]:
         return [x for array in self.arrays for x in array.ravel().tolist()]

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from micrograd_bp.arrays import layouts
 from micrograd_bp.arrays.nests import Flat, Leaf, Nest
 from micrograd_bp.arrays.value_array import adopted
 from micrograd_bp.arrays.whole.array import Storage, TracedArray, is_large
@@ -21,6 +22,7 @@ def count(leaf: Leaf) -> int:
 
 
 def of_array(array: Any) -> list[Scalar]:
+    layouts.note([array])
     return [flat(array)] if array.ndim and is_large(array.size) else numbers(array)
 
 

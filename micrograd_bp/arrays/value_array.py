@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from micrograd_bp.arrays.conversion import as_floats, holds_operands, plain, require_ordinary
+from micrograd_bp.arrays.layouts import note, reshaped, spelt_out
 from micrograd_bp.engine import ops, scope
 from micrograd_bp.engine.op import Operand, Scalar, Traced, Whole, as_number, as_numpy
 from micrograd_bp.engine.refusals import refuse
@@ -30,13 +31,13 @@ class ValueArray(np.ndarray[Any, np.dtype[Any]]):
         return retyped(super().item(*index), is_numpy=False)
 
     def ravel(self, order: Any = "C") -> Any:
-        return super().ravel(spelt_out(order, self))
+        return reshaped(self, super().ravel(spelt_out(order, self)))
 
     def flatten(self, order: Any = "C") -> Any:
         return super().flatten(spelt_out(order, self))
 
     def reshape(self, *shape: Any, order: Any = "C", **options: Any) -> Any:
-        return super().reshape(*shape, order=spelt_out(order, self), **options)
+        return reshaped(self, super().reshape(*shape, order=spelt_out(order, self), **options))
 
     def conj(self) -> Any:
         return self
@@ -73,13 +74,6 @@ class MaskArray(ValueArray):
 
     def astype(self, dtype: Any, *options: Any, **more: Any) -> Any:
         return self.copy() if np.dtype(dtype) == bool else wrap(plain(self))
-
-
-def spelt_out(order: Any, array: Any) -> Any:
-    """Our results are row-major, where NumPy's are laid out like their operands."""
-    if order in ("K", "A", "k", "a") and np.ndim(array) > 1:
-        refuse(f"order={order!r} follows a layout in memory, which Values lack: write 'C' or 'F'")
-    return order
 
 
 def is_traced(x: object) -> bool:
@@ -132,6 +126,8 @@ def adopted(x: Scalar) -> Scalar:
 
 def each(function: Callable[[Scalar], Scalar], array: Any) -> NDArray[Any]:
     array = plain(array)
+    if not array.flags.c_contiguous:
+        note([array])
     items = map(function, array.ravel().tolist())
     return np.fromiter(items, object, array.size).reshape(array.shape)
 

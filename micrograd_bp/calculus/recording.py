@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from micrograd_bp.arrays import pieces
+from micrograd_bp.arrays import layouts, pieces
 from micrograd_bp.arrays.nests import Flat, Leaf, Nest, note_ragged
 from micrograd_bp.engine import Value, calls, handlers, scope
 from micrograd_bp.engine.blocks.modes import Graph, fresh
@@ -45,6 +45,8 @@ class Recording:
         for i in dict.fromkeys(chosen):
             flat = self.flats[i] = Flat(args[i], f"argument {i}")
             columns = self.columns[i] = []
+            if not flat.is_row_major:
+                layouts.doubt(call)
             args[i] = flat.nest.fill(partial(self.stand_in, iter(flat.arrays), least, columns))
         try:
             result, found = calls.run(call, lambda: _flattened(function, args, options))

@@ -68,6 +68,15 @@ class Arguments:
         """For each array, whether it holds floats, integers or Values."""
         return "".join([array.dtype.kind for array in self.arrays])
 
+    @property
+    def is_row_major(self) -> bool:
+        return all(flat.is_row_major for flat in self.flats.values())
+
+    @property
+    def signature(self) -> tuple[Any, ...]:
+        """What a trace depends on, besides the nests."""
+        return *self.keywords, self.kinds, self.is_row_major
+
     def call(self, function: Callable[..., Any], args: Sequence[Any], copied: Iterable[int]) -> Any:
         """Call on these in place of the given ones, some of which are copies."""
         count = len(args) - len(self.keywords)
@@ -132,6 +141,7 @@ class Compiled(Transform):
 
         def run(trace: Trace) -> tuple[list[Scalar], Nest]:
             trace.is_parallel, kinds = is_row, iter(arguments.kinds)
+            trace.call.doubts_layouts = not arguments.is_row_major
 
             def stand_in(leaf: Leaf) -> Any:
                 is_integer = next(kinds) == "i"

@@ -94,7 +94,7 @@ class Vmap(Compiled):
         arguments, rows = self.rows(args, options)
         if scope.tracer():
             return self.as_region(arguments, rows)
-        signature = *rows.nests, *arguments.keywords, *rows.mapped, arguments.kinds
+        signature = *rows.nests, *rows.mapped, *arguments.signature
         call = self.variants.get(signature, partial(self.compile, arguments, rows))
         if not rows.count and "O" in arguments.kinds:
             raise ValueError("vmap needs at least one row when it runs on Values")

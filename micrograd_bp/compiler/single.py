@@ -80,7 +80,7 @@ class Jit(Compiled):
         arguments = Arguments(args, options, self.static_positions(args))
         if scope.tracer():
             return self.inside(arguments, {})
-        signature = *arguments.nests, *arguments.keywords, arguments.kinds
+        signature = *arguments.nests, *arguments.signature
         inputs = [a if a.dtype.hasobject else as_input(a) for a in arguments.arrays if a.size]
         function = self.variants.get(signature, partial(self.compile, arguments))
         if (

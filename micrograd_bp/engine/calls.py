@@ -33,6 +33,8 @@ def run(call: Call, work: Callable[[], Result]) -> Result:
             if call.needs_watch:
                 sys.settrace(_watcher(call, debugger))
             result = work()
+            for check in call.last_checks:
+                check()
         except Exception as error:
             judge(call, error)
             raise

@@ -54,6 +54,7 @@ class Call:
     """One run of a user's function on Values. Those born before it began are outside it."""
 
     callee: ClassVar[Callable[[Any], Any]]  # the form in which to call it; set by `control`
+    doubts_layouts = False  # see `arrays.layouts`
 
     def __init__(self, function: object, needs_watch: bool = False) -> None:
         self.began, self.outer = tick(), this_thread.call
@@ -62,6 +63,7 @@ class Call:
         self.refusals: list[TypeError] = []
         self.seen: list[Exception] = []  # errors that have passed through the user's code
         self.endings: list[Callable[[], None]] = self.outer.endings if self.outer else []
+        self.last_checks: list[Callable[[], None]] = []
         self.needs_watch = needs_watch  # whether it could go wrong on Values without an error
 
     @property

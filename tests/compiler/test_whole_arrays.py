@@ -253,3 +253,47 @@ def test_an_order_that_follows_memory_is_refused(flatten, width, transform):
         transform(weighted("A"))(a)
     expected = 2 * np.arange(a.size).reshape(a.shape) if transform is mg.grad else weighted("F")(a)
     close(transform(weighted("F"))(a), expected)
+
+
+LAID_OUT = [
+    lambda x: x * 2,
+    lambda x: x.T * 2,
+    lambda x: (x * 2).T,
+    lambda x: np.where(x.T > 0.1, x.T, 0.0),
+    lambda x: x[:, [0, 2]],
+    lambda x: np.zeros_like(x.T),
+    lambda x: np.concatenate([x.T, x.T]),
+    lambda x: np.copy(x.T),
+    lambda x: np.cumsum(x, axis=0),
+]
+
+
+@pytest.mark.parametrize("transform", [lambda f: lambda x: mg.value_and_grad(f)(x)[0], mg.jit])
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("rows", [2, 60])
+@pytest.mark.parametrize("make", LAID_OUT)
+def test_a_write_through_ravel_is_as_in_numpy_or_refused(make, rows, order, transform):
+    def into_the_ravel(x):
+        a = make(x)
+        a.ravel()[1] = 7 * x[0, 1]
+        return (a * a).sum()
+
+    def into_the_matrix(x):
+        a = make(x)
+        numbers = np.reshape(a, -1)
+        a[0, 1] = 7 * x[0, 1]
+        del a
+        return numbers @ numbers
+
+    def alone(x):
+        numbers = (make(x) + 1).ravel()
+        numbers[1] = 7 * x[0, 1]
+        return numbers @ numbers
+
+    x = np.array(np.arange(3.0 * rows).reshape(rows, 3) / 10, order=order)
+    close(transform(alone)(x), alone(x))
+    for f in (into_the_ravel, into_the_matrix):
+        try:
+            close(transform(f)(x), f(x))
+        except TypeError as error:
+            assert ".flatten()" in str(error) and (make, order) != (LAID_OUT[0], "C")

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from micrograd_bp.arrays import layouts
 from micrograd_bp.arrays.conversion import holds_operands, plain
 from micrograd_bp.arrays.value_array import ValueArray, is_traced_mask
 from micrograd_bp.arrays.whole.array import STALE, Storage, TracedArray, around, is_large
@@ -64,6 +65,7 @@ def read(x: TracedArray, key: Any, source: Any = None) -> Any:
         return part if source is None or not part.size else _stand_for_view(part, source)
     if any(map(is_traced_mask, key)):
         refuse("a traced mask cannot select elements, as their number is not known: use np.where")
+    layouts.note([x])
     x = x.fixed()
     if not any(map(_is_unknown, key)):
         return _typed(x, gathered(x.storage, x.positions()[key]))
@@ -138,6 +140,7 @@ def gathered(storage: Storage, positions: Any) -> Any:
     if not positions.size:
         return np.empty(positions.shape, bool if storage.is_boolean else float)
     node = storage.whole()
+    layouts.note([positions])
     if (np.diff(positions.ravel()) == 1).all():
         return around(
             run(node, int(positions.flat[0]), positions.size), positions.shape, storage.is_boolean

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from micrograd_bp.arrays import layouts
 from micrograd_bp.arrays.conversion import holds_operands, plain
 from micrograd_bp.arrays.value_array import throughout
 from micrograd_bp.arrays.whole import indexing
@@ -41,7 +42,8 @@ def moved(function: Any, x: TracedArray, *rest: Any, **options: Any) -> Any:
     if function.__name__ in VIEWS:
         view = x.viewed(move)
         if view is not None or (view := copied(x).viewed(move)) is not None:
-            return view
+            is_reshape = function.__name__ in ("ravel", "reshape") and type(view) is TracedArray
+            return layouts.reshaped(x, view) if is_reshape else view
     x = x.fixed()
     return indexing.gathered(x.storage, move(x.positions()))
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from micrograd_bp.arrays import layouts
 from micrograd_bp.arrays.whole.array import around, lifted
 from micrograd_bp.arrays.whole.loops import (
     flat,
@@ -52,6 +53,8 @@ def einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Any:
     if not is_plain or all(map(is_boolean, operands)):
         return NotImplemented
     np.einsum(subscripts, *(np.ones([1] * len(shape_of(x))) for x in operands))  # for its errors
+    if len(output) > 1:
+        layouts.doubt()
     letters = list(dict.fromkeys(output + "".join(terms)))
     spread = []
     for term, x in zip(terms, operands):

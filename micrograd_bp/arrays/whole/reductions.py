@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from micrograd_bp.arrays import layouts
 from micrograd_bp.arrays.whole.array import TracedArray, around, lifted
 from micrograd_bp.arrays.whole.loops import (
     elementwise,
@@ -123,4 +124,6 @@ def running(op: Callable[..., Scalar], start: float, a: Any, axis: int | None = 
     x = lifted(np.ravel(a) if axis is None else a)
     axis = np.lib.array_utils.normalize_axis_index(axis or 0, x.ndim)
     shape = (*x.shape[:axis], *x.shape[axis + 1 :], x.shape[axis])
-    return np.moveaxis(around(_scan(op, start, x, [axis])[1], shape), -1, axis)
+    result = np.moveaxis(around(_scan(op, start, x, [axis])[1], shape), -1, axis)
+    layouts.note([result])
+    return result

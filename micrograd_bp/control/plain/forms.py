@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from micrograd_bp.arrays import layouts
 from micrograd_bp.arrays.conversion import plain
 from micrograd_bp.arrays.nests import key_of
 from micrograd_bp.arrays.value_array import MaskArray, ValueArray, retyped, wrap, wrap_mask
@@ -250,6 +251,7 @@ class Array(Form):
         return (self.number,)
 
     def pieces(self, x: Any) -> list[Scalar]:
+        layouts.note([x])
         if not self.is_one_piece:
             return self.numbers(x)
         return self.number.pieces(flat(x))
