@@ -4,7 +4,17 @@ import importlib
 from typing import TYPE_CHECKING
 
 from micrograd_bp import delta_rule, nn, optim
-from micrograd_bp.calculus import grad, gradcheck, hessian, jacobian, primitive, value_and_grad
+from micrograd_bp.calculus import (
+    grad,
+    gradcheck,
+    hessian,
+    hvp,
+    jacobian,
+    jvp,
+    primitive,
+    value_and_grad,
+    vjp,
+)
 from micrograd_bp.control import cond, scan, while_loop
 from micrograd_bp.engine import Value, dot, logsumexp, softmax, topological_order
 from micrograd_bp.engine.ops import (
@@ -73,8 +83,10 @@ __all__ = [
     "grad",
     "gradcheck",
     "hessian",
+    "hvp",
     "jacobian",
     "jit",
+    "jvp",
     "log",
     "log1p",
     "logsumexp",
@@ -96,6 +108,7 @@ __all__ = [
     "tanh",
     "topological_order",
     "value_and_grad",
+    "vjp",
     "vmap",
     "where",
     "while_loop",

@@ -87,10 +87,35 @@ _REFERENCES = {
     "remainder": lambda a, b: a - b * mp.floor(a / b),
     "fmod": lambda a, b: a - b * mp.sign(a / b) * mp.floor(abs(a / b)),
     "copysign": lambda a, b: abs(a) * mp.sign(b),
+    "xlogy": lambda x, y: x * mp.log(y),
+    "xlog1py": lambda x, y: x * mp.log1p(y),
+    "logit": lambda p: mp.log(p / (1 - p)),
+    "gammaln": lambda x: mp.log(abs(mp.gamma(x))),
+    "gammasgn": lambda x: mp.sign(mp.gamma(x)),
+    "psi": mp.digamma,
+    "_zeta": mp.zeta,
+    "betaln": lambda a, b: mp.log(abs(mp.beta(a, b))),
+    "erfcx": lambda x: mp.erfc(x) * mp.exp(x * x),
+    "erfcinv": lambda y: mp.erfinv(1 - y),
+    "ndtr": mp.ncdf,
+    "log_ndtr": lambda x: mp.log(mp.ncdf(x)) if x < 0 else mp.log1p(-mp.ncdf(-x)),
+    "ndtri": lambda p: mp.sqrt(2) * mp.erfinv(2 * p - 1),
+    "gammainc": lambda a, x: mp.gammainc(a, 0, x, regularized=True),
+    "gammaincc": lambda a, x: mp.gammainc(a, x, regularized=True),
+    "betainc": lambda a, b, x: mp.betainc(a, b, 0, x, regularized=True),
+    "betaincc": lambda a, b, x: mp.betainc(b, a, 0, 1 - x, regularized=True),
+    "stdtr": lambda n, x: (
+        (x > 0) - mp.sign(x) * mp.betainc(n / 2, 0.5, 0, n / (n + x * x), True) / 2
+    ),
+    **{f"{kind}v": getattr(mp, f"bessel{kind}") for kind in "jyik"},
+    "ive": lambda v, x: mp.besseli(v, x) * mp.exp(-abs(x)),
+    "kve": lambda v, x: mp.besselk(v, x) * mp.exp(x),
 }
 
 
 def reference(op):
+    if bessel := re.fullmatch(r"([jyik])([01])(e?)", op.name):
+        return lambda x: _REFERENCES[f"{bessel[1]}v{bessel[3]}"](int(bessel[2]), x)
     return _REFERENCES.get(op.name) or getattr(mp, op.name)
 
 

@@ -4,6 +4,8 @@ x and y have three entries, M is 3×3, C is 2×3×3 and s is one number; c is pl
 """
 
 from micrograd_bp.arrays import ufuncs
+from micrograd_bp.arrays.scientific import distributions
+from micrograd_bp.engine import special
 
 
 def calls(names, *patterns):
@@ -97,7 +99,7 @@ COMPILING = [
     *calls("array asarray asanyarray", "[s, 1], like=x"),
     *calls("full", "2, s, like=x"),
     "np.empty_like(M).shape, np.empty(3, like=x).shape",
-    *(f"np.{name}(x)" for name in [*ufuncs.NUMBERS, *ufuncs.CONDITIONS]),
+    *(f"np.{name}(x)" for name in ufuncs.NUMBERS | ufuncs.CONDITIONS if name not in ufuncs.SPECIAL),
     *calls("add.reduce maximum.reduce logaddexp.reduce logical_or.reduce", "M", "C, (1, 2)"),
     *calls("add.accumulate maximum.accumulate minimum.accumulate", "x", "M, axis=1"),
     *calls("subtract.outer less.outer", "x, y"),
@@ -106,20 +108,30 @@ COMPILING = [
     *calls("add", "x, s, out=y", "c, c, out=y", "x, s, out=y, where=c > 0.3", "x, y, order='C'"),
     *(f"M.{m}" for m in ["max(1)", "mean(0)", "std()", "var(ddof=1)", "dot(x)", "trace()"]),
     *(f"M.{m}" for m in ["clip(0.4, 0.7)", "real", "imag", "conj()", "astype(bool)", "tolist()"]),
+    *calls("sort argmax nanargmin", "x", "M, axis=0", "M, axis=None"),
+    *calls("argmin nanargmax", "M, 1, keepdims=True"),
+    *calls("argsort", "x, kind='stable'", "M, axis=None, stable=True"),
+    *calls("median nanmedian", "M[:2]", "M, axis=1, keepdims=True"),
+    *calls("quantile", "M, 0.3", "M, [0.1, 0.5], 1, method='nearest'"),
+    *calls("nanquantile", "M, 0.3"),
+    *calls("percentile nanpercentile", "M, 30"),
+    *calls("searchsorted", "[0.4, 0.7], x", "np.sort(y), x, side='right'"),
+    *calls("round around", "9 * x", "s, 1", "90 * x, decimals=-1"),
+    *calls("gradient", "x", "M, 2, edge_order=2", "M, np.cumsum(c), axis=1"),
+    *calls("interp", "M, [0.25, 0.6, 0.9], c", "s, [0, 0.1], c[1:], left=2, right=s"),
+    *calls("astype", "x, float"),
+    *calls("i0", "np.clip(x, 0, 9)"),
+    *(f"M.{m}" for m in ["sort()", "argmax()", "argsort(0, stable=True)", "round(2)"]),
     "M.sum(dtype=np.float64), M.cumsum(1), M.prod(), M.any(), M.item(4)",
 ]
-# These need the numbers, to put them in order or to find a shape.
+# These need the numbers, to find a shape or NumPy's own order.
 EAGER_ONLY = [
-    *calls("sort argsort argmax argmin nanargmax nanargmin", "x", "M, axis=0", "M, axis=None"),
-    *calls("median nanmedian", "x", "M[:2]", "M, axis=1, keepdims=True"),
-    *calls("quantile nanquantile", "M, 0.3", "M, [0.1, 0.5], 1, method='nearest'"),
-    *calls("percentile nanpercentile", "M, 30"),
+    *calls("nanquantile", "M, [0.1, 0.5], 1, method='nearest'"),
     *calls("partition argpartition", "x, 1"),
     *calls("argwhere flatnonzero nonzero where linalg.matrix_rank", "x"),
     *calls("trim_zeros", "x, trim='f'"),
     *calls("allclose array_equal array_equiv isin", "x, y", "x, x"),
     *calls("digitize", "x, [0.4, 0.7]"),
-    *calls("searchsorted", "[0.4, 0.7], x"),
     *calls("histogram", "x, [0, 0.4, 1]", "M, 2, (0, 1)"),
     *calls("lexsort", "M"),
     *calls("unique", "M", "x, return_index=True, return_inverse=True, return_counts=True"),
@@ -132,5 +144,66 @@ EAGER_ONLY = [
     *calls("emath.arccos emath.arcsin emath.arctanh emath.sqrt", "x"),
     *calls("emath.log emath.log2 emath.log10", "x"),
     *calls("emath.logn emath.power", "x, y"),
-    *(f"M.{m}" for m in ["sort()", "argmax()", "argsort(0)", "nonzero()", "partition(1)"]),
+    *(f"M.{m}" for m in ["nonzero()", "partition(1)"]),
+]
+
+# Of factorisations and SciPy. A is M made regular, and S is positive definite; T is 3×2.
+_FACTORS = "inv det slogdet eigvalsh svdvals pinv"
+_NORMS = ", ".join(f"np.linalg.norm(T, {order})" for order in (2, -2, "'nuc'"))
+_SHAPES = {"binom": "6, s", "nbinom": "4 * y[0], s"}
+_KNOWN_SHAPES = {"gamma": "2.5", "beta": "2.5, c", "chi2": "3", "t": "4", "nbinom": "2.5, s"}
+
+
+def _special(name):
+    count, fixed = special.ufunc(name).nin, special.FIXED.get(name, name in ("yn", "kn"))
+    operands = [*["2", "c"][:fixed], *["x", "y"][: count - fixed]]
+    return f"special.{name.strip('_')}({', '.join(operands)})"
+
+
+def _distribution(name, family):
+    free = _SHAPES.get(name, ", ".join(f"3 * y[{k}]" for k in range(len(family.shapes.split()))))
+    at, more = (
+        ("np.arange(-1, 8)", "loc=-1") if family.is_discrete else ("x", "loc=s / 3, scale=3 * s")
+    )
+    for method in distributions.methods(name):
+        shapes = free if method.endswith(("pdf", "pmf")) else _KNOWN_SHAPES.get(name, free)
+        parameters = f"{shapes}, {more}".lstrip(", ")
+        is_frozen = method.endswith("sf")
+        yield f"stats.{name}" + (
+            f"({parameters}).{method}({at})" if is_frozen else f".{method}({at}, {parameters})"
+        )
+
+
+SCIENTIFIC = [
+    *calls(" ".join(f"linalg.{name}" for name in _FACTORS.split()), "A", "np.stack([A, S])"),
+    *calls("linalg.solve", "A, x", "A, T", "np.stack([A, S]), c", "np.eye(3) + c, y"),
+    *calls("linalg.cholesky", "S", "np.stack([S + np.tril(M), S]), upper=True"),
+    *calls("linalg.eigh", "A", "np.stack([A, S]), 'U'"),
+    *calls("linalg.svd", "A", "T", "T.T", "T, full_matrices=False", "T.T, False, False"),
+    *calls("linalg.pinv", "T", "T.T, rtol=1e-10", "np.outer(x, y), 1e-10"),
+    *calls("linalg.lstsq", "T, y", "T.T, T[1:], rcond=None", "np.ones((3, 2)), x"),
+    *calls("linalg.matrix_power", "A, -2"),
+    *calls("linalg.det", "np.block([[A, T], [T.T, T[1:]]])", "np.kron(T, T.T)"),
+    *calls("interp", "M, np.cumsum(x) / 2.1, y"),
+    *calls("gradient", "y, np.cumsum(x), edge_order=2", "M, s"),
+    *calls("sinc", "x / 5"),
+    _NORMS,
+    "linalg.solve_triangular(A, x), linalg.solve_triangular(A, T, 'T', lower=True)",
+    "linalg.solve_triangular(A, x, trans=1, unit_diagonal=True, check_finite=False)",
+    "linalg.cho_solve(linalg.cho_factor(S), T), linalg.cho_solve(linalg.cho_factor(S, True), c)",
+    "linalg.cholesky(S), linalg.cholesky(S, lower=True), linalg.inv(A), linalg.det(A)",
+    "linalg.solve(A, x), linalg.solve(A, x, assume_a='sym'), linalg.solve(S, x, assume_a='pos')",
+    "linalg.expm(M), linalg.expm(-9 * T[1:])",
+    *map(_special, ufuncs.SPECIAL),
+    "special.logsumexp(M), special.logsumexp(M, 0, keepdims=True), special.logsumexp([s, 1])",
+    "special.logsumexp(M, axis=1, b=y), special.logsumexp(x, b=-c, return_sign=True)",
+    "special.softmax(x), special.softmax(M, axis=0), special.log_softmax(M, 1)",
+    "special.polygamma(2, x), special.polygamma([0, 1, 3], s), special.multigammaln(x + 2, 3)",
+    "math.lgamma(s), math.gamma(s - 2)",
+    *(", ".join(_distribution(*each)) for each in distributions.FAMILIES.items()),
+    "stats.multivariate_normal.logpdf(T.T, y, S), stats.multivariate_normal(y, s).pdf(x)",
+    "stats.multivariate_normal.logpdf(x, cov=s), FROZEN.logpdf(x), stats.norm(1, 2).logpdf(s)",
+    "stats.dirichlet.logpdf(c / c.sum(), x), stats.dirichlet([1, 2, 3]).pdf(x[:2] / 2)",
+    "SPARSE @ x, SPARSE.dot(T), y @ SPARSE.T, sparse.csr_matrix(SPARSE) @ c + s",
+    "np.vectorize(leaky)(x - 0.5, y), np.vectorize(leaky, otypes=[float])(M, slope=c)",
 ]

@@ -1,14 +1,15 @@
-"""Seeded random functions over the whole op table, which also run on mpmath's numbers."""
+"""Seeded random functions over the elementary ops, which also run on mpmath's numbers."""
 
 import random
 
 from helpers import arity, reference
-from micrograd_bp.engine import OPS
+from micrograd_bp.engine import OPS, special
 
 _DOMAINS = dict.fromkeys(["sqrt", "cbrt", "log", "log2", "log10", "log1p", "acosh", "pow"], 2.5)
 _DOMAINS |= dict.fromkeys(
     ["divide", "softmax", "floor_divide", "remainder", "fmod"], 2.5
 ) | dict.fromkeys(["asin", "acos", "atanh", "tan"], 0)
+_OPS = [op for op in OPS.values() if op.name not in [*special.FIXED, "xlogy", "xlog1py"]]
 
 
 def random_function(seed, n_inputs=3, length=8, n_outputs=1, exact=False, tame=True):
@@ -16,7 +17,7 @@ def random_function(seed, n_inputs=3, length=8, n_outputs=1, exact=False, tame=T
     rng = random.Random(seed)
     lines = []
     for count in range(n_inputs, n_inputs + length):
-        op = rng.choice(list(OPS.values()))
+        op = rng.choice(_OPS)
         operands = [count - 1, *(rng.randrange(count) for _ in range(arity(op) - 1))]
         rng.shuffle(operands)
         lines.append((op, operands, rng.uniform(-2, 2)))

@@ -4,11 +4,19 @@ import inspect
 import sys
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
-from micrograd_bp.arrays import functions, labelled, layouts, statistics, ufuncs, value_array
+from micrograd_bp.arrays import (
+    functions,
+    labelled,
+    layouts,
+    ordering,
+    statistics,
+    ufuncs,
+    value_array,
+)
 from micrograd_bp.arrays.conversion import holds_operands, plain, require_ordinary
 from micrograd_bp.arrays.labelled import has_labels
 from micrograd_bp.arrays.value_array import (
@@ -28,7 +36,7 @@ from micrograd_bp.arrays.whole import loops
 from micrograd_bp.arrays.whole.array import TracedArray
 from micrograd_bp.engine import frames, handlers, scope
 from micrograd_bp.engine.op import Listed, Operand
-from micrograd_bp.engine.refusals import refuse
+from micrograd_bp.engine.refusals import COMPLEX, refuse
 from micrograd_bp.engine.value import Value
 
 _MODULES = (
@@ -51,8 +59,33 @@ def array_ufunc(_: object, ufunc: np.ufunc, method: str, *inputs: Any, **options
 
 
 def array_function(_: object, function: Any, types: object, args: Any, options: Any) -> Any:
+    if function.__module__ == "numpy.linalg" and function.__name__ in functions.ON_ANY_ARRAY:
+        return _on_any_array(functions.ON_ANY_ARRAY, function, args, options)  # ones are singular
     result = _function(_, function, types, args, options)
     return _as_integers(result, function, args, options) if scope.tracers else result
+
+
+def _on_any_array(table: dict[str, Any], function: Any, args: Any, options: Any) -> Any:
+    ours, (args, options) = table[function.__name__], _by_name(function, args, options)
+    for keyword in options.keys() - _parameters(ours).keys():
+        refuse(
+            f"{_title(function)} cannot take {keyword}= on Values: get the same effect without it"
+        )
+    return ours(*args, **options)
+
+
+def _title(function: Any) -> str:
+    return f"{function.__module__}.{function.__name__}".replace("numpy", "np", 1)
+
+
+def _refuse_unknown(function: Any) -> NoReturn:
+    if function.__module__ == "numpy.fft" or function.__name__ in ("eig", "eigvals", "roots"):
+        hint = ": for a symmetric matrix, use eigh" * function.__name__.startswith("eig")
+        refuse(f"{_title(function)} {COMPLEX}{hint}")
+    refuse(
+        f"{_title(function)} is not known to be right on Values: write it with arithmetic and the "
+        "NumPy functions that are, or define it with mg.primitive"
+    )
 
 
 def _as_integers(result: Any, numpys: Any, args: Any, options: dict[str, Any]) -> Any:
@@ -87,7 +120,11 @@ def _ufunc(_: object, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any
     if any(map(has_labels, given)):
         return labelled.apply_ufunc(ufunc, method, inputs, options)
     layouts.note(() if ufunc.signature else given)
-    if scope.tracers and scope.tracer() and whole.are_wanted(given, ufunc.signature is None):
+    if (
+        scope.tracers
+        and scope.tracer()
+        and whole.are_wanted(given, ufunc.signature is None, name == "matmul")
+    ):
         result = whole.apply_ufunc(ufunc, method, inputs, options)
         if result is not NotImplemented:
             return result
@@ -121,8 +158,12 @@ def _function(_: object, function: Any, types: object, args: Any, options: Any) 
         module = function.__module__.removeprefix("numpy.")
         name = f"{'emath' if 'scimath' in module else module}.{name}"
     layouts.note(() if whole.is_about_layout(name) or name == "dot" else given)
+    if name in functions.ON_ANY_ARRAY:
+        return _on_any_array(functions.ON_ANY_ARRAY, function, args, options)
+    if name in ordering.POSITIONS and scope.tracer() and all(np.size(x) for x in given):
+        return _on_any_array(ordering.POSITIONS, function, args, options)
     is_traced = any(type(x) is TracedArray for x in given)
-    is_whole = scope.tracers and scope.tracer() and whole.are_wanted(given)
+    is_whole = scope.tracers and scope.tracer() and whole.are_wanted_for(name, given)
     if "." not in name and (is_whole or (is_traced and whole.is_about_layout(name))):
         result = whole.apply_function(function, *_by_name(function, args, options), _has_parameters)
         if result is not NotImplemented:
@@ -135,10 +176,7 @@ def _function(_: object, function: Any, types: object, args: Any, options: Any) 
         return _create(function, args, options)
     if name in functions.FLAT or not (name in functions.OURS or name in functions.AS_THEY_ARE):
         if name not in functions.FLAT and any(holds_operands(plain(x)) for x in given):
-            refuse(
-                f"np.{name} is not known to be right on Values: write it with arithmetic and the "
-                "NumPy functions that are, or define it with mg.primitive"
-            )
+            _refuse_unknown(function)
         return function(*throughout(_known, args), **throughout(_known, options))
     args, options = _by_name(function, args, options)
     is_subtle = name in _NOT_ON_MASKS or (name == "diff" and options.get("n", 1) > 1)
@@ -149,6 +187,8 @@ def _function(_: object, function: Any, types: object, args: Any, options: Any) 
 
 def elementwise(op: Callable[..., Any], *operands: Any) -> Any:
     """One of our ops on arrays."""
+    for leader in filter(_outranks_values, operands):
+        return leader.apply(op, operands)
     if scope.tracers and scope.tracer() and whole.are_wanted(operands):
         layouts.note([x for x in operands if isinstance(x, np.ndarray)])
         is_traced = any(

@@ -6,10 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from micrograd_bp.arrays import statistics
+from micrograd_bp.arrays import ordering, statistics
+from micrograd_bp.arrays.any_array import has_ours, real
 from micrograd_bp.arrays.conversion import holds_operands, plain
+from micrograd_bp.arrays.linalg import functions as linalg
 from micrograd_bp.arrays.value_array import elementwise, known_numbers, wrap
-from micrograd_bp.engine import ops
+from micrograd_bp.arrays.whole.loops import as_whole, is_boolean, is_of_integers
+from micrograd_bp.engine import ops, scope, special
 from micrograd_bp.engine.refusals import refuse
 
 # NumPy's own code only moves elements about, or calls ufuncs and other functions listed here.
@@ -102,7 +105,9 @@ def _linspace(
     points = [start + (i * step if i else 0.0 * length) for i in range(num)]
     if endpoint and num > 1:
         points[-1] = np.broadcast_to(stop, np.shape(length))
-    result = np.stack(points, axis)
+    result = (
+        np.stack(points, axis) if num else np.linspace(0, np.ones(np.shape(length)), 0, axis=axis)
+    )
     return (result, step) if retstep else result
 
 
@@ -122,8 +127,54 @@ def _einsum(*operands: Any, optimize: Any = False) -> Any:
 
 
 def _sinc(x: Any) -> Any:
-    angle = math.pi * np.where(x == 0, 1.0, x)
-    return np.where(x == 0, 1 - (math.pi * x) ** 2 / 6, np.sin(angle) / angle)
+    """Near 0 the slope of the quotient would cancel, so there it is the series."""
+    is_near = abs(x) < 0.1
+    near, far = (math.pi * np.where(is_near, x, 0.0)) ** 2, math.pi * np.where(is_near, 1.0, x)
+    series: Any = 1.0
+    for n in range(14, 0, -2):
+        series: Any = 1.0 - near * series * (1 / (n * (n + 1)))
+    return np.where(is_near, series, np.sin(far) / far)
+
+
+def _round(a: Any, decimals: int = 0) -> Any:
+    scale = 10.0 ** abs(decimals)
+    return np.rint(a * scale) / scale if decimals >= 0 else np.rint(a / scale) * scale
+
+
+def astype(x: Any, dtype: Any, copy: bool = True) -> Any:
+    kind = np.dtype(dtype)
+    if kind.kind == "b":
+        return x != 0
+    if kind.kind in "iu" and not scope.tracer():
+        return known_numbers(x).astype(kind)[()]
+    if kind == np.int64 or (kind.kind in "iu" and is_boolean(x)):
+        return as_whole(np.trunc(real(x)))
+    if kind not in (float, object):
+        refuse(f"Values cannot become {kind}: they are float64, and can become int or bool")
+    if not np.ndim(x) or is_boolean(x) or is_of_integers(x):
+        return real(x)
+    return np.copy(x) if copy else x
+
+
+def _gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> Any:
+    f, spacings = real(f), list(map(real, varargs))
+    models = [np.arange(np.size(x)) if np.ndim(x) else 1 for x in spacings]
+    np.gradient(np.zeros(np.shape(f)), *models, axis=axis, edge_order=edge_order)  # for its errors
+    axes = range(f.ndim) if axis is None else np.ravel(axis).tolist()
+
+    def along(axis: int, spacing: Any) -> Any:
+        y, h = np.moveaxis(f, axis, -1), np.diff(spacing) if np.ndim(spacing) else spacing
+        is_even = not np.ndim(h) or (not has_ours(h) and (h == h[0]).all())
+        h = np.ones(y.shape[-1] - 1) * h
+        slopes, spans = np.diff(y) / h, h[:-1] + h[1:]
+        first, last, bends = slopes[..., :1], slopes[..., -1:], np.diff(slopes) / spans
+        inner = (y[..., 2:] - y[..., :-2]) / spans if is_even else slopes[..., :-1] + bends * h[:-1]
+        if edge_order == 2:
+            first, last = first - bends[..., :1] * h[0], last + bends[..., -1:] * h[-1]
+        return np.moveaxis(np.concatenate([first, inner, last], -1), -1, axis)
+
+    first, *rest = map(along, axes, (spacings or [1.0]) * len(axes))
+    return (first, *rest) if rest else first
 
 
 def _apply_over_axes(func: Callable[..., Any], a: Any, axes: Any) -> Any:
@@ -173,15 +224,25 @@ OURS: dict[str, Callable[..., Any]] = {
     "angle": lambda z, deg=False: np.arctan2(0.0, z) * (180 / math.pi if deg else 1),
     "count_nonzero": lambda a, axis=None, keepdims=False: np.sum(a != 0, axis, keepdims=keepdims),
     **{name: getattr(statistics, name) for name in ("mean", "average", "var", "std", "norm")},
-    **{name: getattr(statistics, name) for name in ("sort", "partition", "unique")},
+    **{name: getattr(ordering, name) for name in ("partition", "unique")},
+    **dict.fromkeys(("round", "around"), _round),
+    "i0": lambda x: special.i0(x),
     **{
         f"nan{name}": statistics.skipping_nans(getattr(np, name))
         for name in ("sum", "prod", "mean", "var", "std", "max", "min")
     },
     "nancumsum": _without_nans(np.cumsum, 0.0),
     "nancumprod": _without_nans(np.cumprod, 1.0),
+}
+# These take arrays of every kind as they come, large traced ones too.
+ON_ANY_ARRAY: dict[str, Callable[..., Any]] = {
+    **linalg.NUMPY,
+    "sort": ordering.sort,
+    "interp": ordering.interp,
+    "gradient": _gradient,
+    "astype": astype,
     **{
-        prefix + name: statistics.quantiles(scale, skips_nans=bool(prefix))
+        prefix + name: ordering.quantiles(scale, skips_nans=bool(prefix))
         for name, scale in (("median", 1), ("quantile", 1), ("percentile", 100))
         for prefix in ("", "nan")
     },

@@ -131,6 +131,9 @@ class Labelled(NDArrayOperatorsMixin):
     def copy(self) -> Any:
         return Labelled(self.values.copy(), self.axes)
 
+    def astype(self, dtype: Any) -> Any:
+        return labelled(self.values.astype(dtype), self.axes)
+
     @property
     def T(self) -> Any:
         return Labelled(self.values.T, self.axes[::-1])

@@ -59,7 +59,8 @@ def reshaped(source: Any, result: Any) -> Any:
         return result
     if set(accumulate(source.shape, operator.mul)) <= {1, *accumulate(result.shape, operator.mul)}:
         return result  # no axes are merged, so it is a view in any layout
-    result = np.copy(result) if isinstance(result, Whole) else np.array(result).view(type(result))
+    is_whole = isinstance(result, Whole)
+    result = np.copy(result) if is_whole else np.array(result).view(type(result))
     owners, tests = zip(*map(_watch, (source, result)))
     waiting, faults, line = list(tests), list[str](), users_line()
 

@@ -23,6 +23,7 @@ from micrograd_bp.arrays.conversion import (
 )
 from micrograd_bp.arrays.labelled import has_labels, labelled, unlabelled
 from micrograd_bp.arrays.layouts import is_row_major
+from micrograd_bp.arrays.scientific.sparse import Sparse, is_sparse
 from micrograd_bp.arrays.value_array import (
     ValueArray,
     as_array,
@@ -74,6 +75,9 @@ class Leaf(NamedTuple):
 
     def fill(self, make: Callable[["Leaf"], Any]) -> Any:
         return make(self)
+
+    def of_floats(self) -> "Leaf":
+        return self._replace(kind=np.float64 if issubclass(self.kind, np.generic) else float)
 
     def build(self, numbers: Sequence[Scalar], element: Any = ValueArray.element) -> Any:
         """The number or array itself, from floats, Values or traced numbers."""
@@ -147,6 +151,8 @@ class Branch(NamedTuple):
         return self.assemble([part.fill(make) for part in self.parts])
 
     def assemble(self, parts: list[Any]) -> Any:
+        if self.kind is Sparse:
+            return self.keys[0].filled(*parts)
         if issubclass(self.kind, list | tuple):
             return getattr(self.kind, "_make", self.kind)(parts)
         made = self.kind.__new__(self.kind)  # a gradient need not pass the constructor's checks
@@ -230,6 +236,9 @@ class Flat:
                 self.has_lists = True
                 return self._leaf(x, name)
             self.ragged = name
+        if kind is Sparse or is_sparse(x):
+            x = Sparse.of(x)
+            return Branch(Sparse, (x.pattern,), (self._layout(x.data, name),))
         items = items_of(x, name)
         if items is None:
             return self._leaf(x, name)

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from micrograd_bp.arrays import ufuncs
+from micrograd_bp.arrays import functions, ufuncs
 from micrograd_bp.arrays.conversion import MASKS, plain
 from micrograd_bp.arrays.dispatch import array_function, array_ufunc, elementwise
 from micrograd_bp.arrays.labelled import Labelled
@@ -25,8 +25,8 @@ _BY_DTYPE = {"numeric_only", "select_dtypes"}
 # Methods that NumPy would run on the bare objects
 _METHODS = "argmax argmin argpartition argsort dot mean nonzero round searchsorted std var"
 _WHOLE = """
-    all any clip copy cumprod cumsum diagonal dot max mean min prod ravel repeat squeeze std sum
-    swapaxes take var
+    all any argmax argmin argsort clip copy cumprod cumsum diagonal dot max mean min prod ravel
+    repeat round searchsorted squeeze std sum swapaxes take trace var
 """
 _plain_read: Any = np.ndarray.__getitem__
 _switching = threading.Lock()
@@ -83,12 +83,6 @@ def _one_or_many(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda x, *n, **options: function(x, *([n] if len(n) > 1 else n), **options)
 
 
-def _astype(x: TracedArray, dtype: Any, *options: Any, **more: Any) -> Any:
-    if np.dtype(dtype) == bool or x.is_boolean:
-        return x != 0 if np.dtype(dtype) == bool else x * 1.0
-    return np.copy(x) if np.dtype(dtype) in (float, object) else x.opened().astype(dtype)
-
-
 def _teach_traced_arrays() -> None:
     methods: dict[str, Any] = {name: _as_method(getattr(np, name)) for name in _WHOLE.split()}
     methods |= {name: _one_or_many(getattr(np, name)) for name in ("reshape", "transpose")}
@@ -96,7 +90,8 @@ def _teach_traced_arrays() -> None:
         "T": property(np.transpose),
         "flatten": lambda x, *order: np.ravel(x, *order).copy(),
     }
-    methods |= {"astype": _astype, "__getitem__": indexing.read, "__setitem__": indexing.write}
+    methods |= {"sort": _in_place(np.sort)}
+    methods |= {"__getitem__": indexing.read, "__setitem__": indexing.write}
     for name, method in methods.items():
         setattr(TracedArray, name, method)
 
@@ -106,6 +101,8 @@ def take_over(kind: Any) -> None:
     kind.__array_ufunc__, kind.__array_function__ = array_ufunc, array_function
     kind.__array_priority__ = kind.__pandas_priority__ = 5000
     kind._mask = property(_refuse_masking)
+    if kind is not Labelled:
+        kind.astype = functions.astype
 
 
 def teach_numpy_about_values() -> None:

@@ -1,22 +1,15 @@
-"""Means, spreads, norms and order statistics, whose NumPy versions go wrong on objects.
+"""Means, spreads and norms, whose NumPy versions go wrong on objects.
 
 Each has the parameters of NumPy's function, as far as they are supported.
 """
 
 import math
 from collections.abc import Callable
-from itertools import groupby
 from typing import Any
 
 import numpy as np
 
-from micrograd_bp.arrays.conversion import plain
-from micrograd_bp.arrays.ufuncs import along
-from micrograd_bp.arrays.value_array import as_array, known_numbers, wrap
-from micrograd_bp.engine import ops
-from micrograd_bp.engine.op import Scalar
-from micrograd_bp.engine.refusals import refuse
-from micrograd_bp.engine.value import data_of
+from micrograd_bp.arrays.any_array import data, real
 
 
 def _count(a: Any, axis: Any, keepdims: bool, where: Any) -> Any:
@@ -71,9 +64,12 @@ def std(a: Any, **options: Any) -> Any:
 
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
     axes = tuple(range(np.ndim(x))) if axis is None else tuple(np.atleast_1d(axis))
+    np.linalg.norm(np.ones([1] * np.ndim(x)), ord, axis)  # for NumPy's errors
     if len(axes) == 2 and ord in (2, -2, "nuc"):
-        refuse(f"the matrix norm of order {ord!r} needs singular values, which Values lack")
-    np.linalg.norm(np.ones(np.shape(x)), ord, axis)  # for NumPy's errors
+        s = np.linalg.svd(np.moveaxis(x, axes, (-2, -1)), compute_uv=False)
+        s = np.where(s > 2.0**-50 * s[..., :1], s, data(s))  # what rounding leaves of 0 is a kink
+        size = np.sum(s, -1) if ord == "nuc" else real(s[..., 0 if ord > 0 else -1])
+        return np.expand_dims(size, axes) if keepdims else size
     if ord is None or ord in ("fro", "f", 2):
         return root(np.sum(x * x, axes, keepdims=keepdims))
     sizes, extreme = abs(x), np.max if ord > 0 else np.min
@@ -95,62 +91,3 @@ def skipping_nans(reduce: Callable[..., Any]) -> Callable[..., Any]:
         return np.where(np.any(present, **options), best, math.nan)
 
     return skipping
-
-
-def _sorted(xs: list[Scalar]) -> list[Scalar]:
-    """NaNs last. Equal numbers share their gradients equally."""
-    numbers, result = known_numbers(np.fromiter(xs, object, len(xs))).tolist(), []
-    for _, group in groupby(np.argsort(numbers).tolist(), numbers.__getitem__):
-        tied = [xs[i] for i in group]
-        result += [ops.greatest(*tied) if len(tied) > 1 else tied[0]] * len(tied)
-    return result
-
-
-def sort(a: Any, axis: int | None = -1, kind: Any = None, stable: Any = None) -> Any:
-    array = plain(a).flatten() if axis is None else plain(a).copy()
-    rows = np.moveaxis(array, axis or 0, -1)
-    for index in np.ndindex(rows.shape[:-1]):
-        rows[index] = _sorted(rows[index].tolist())
-    return wrap(array)
-
-
-def partition(a: Any, kth: Any, axis: int | None = -1, kind: Any = None) -> Any:
-    order = np.argpartition(known_numbers(a), kth, axis)
-    return np.take_along_axis(a, order, axis)
-
-
-def unique(ar: Any, **options: Any) -> Any:
-    if options.get("axis") is not None:
-        refuse("np.unique cannot take axis= on Values")
-    found = np.unique(known_numbers(ar), **options)
-    ordered = sort(ar, None)
-    numbers, *rest = found if isinstance(found, tuple) else [found]
-    picked = ordered[np.searchsorted(known_numbers(ordered), numbers)]
-    return (picked, *rest) if rest else picked
-
-
-def quantiles(scale: float, skips_nans: bool) -> Callable[..., Any]:
-    def one(xs: list[Scalar], q: float, method: str) -> Scalar:
-        known = [x for x in _sorted(xs) if not math.isnan(data_of(x))]
-        if not known or (len(known) < len(xs) and not skips_nans):
-            return math.nan
-        position = float(np.quantile(np.arange(len(known)), q, method=method))  # type: ignore[call-overload]
-        low, share = int(position), position % 1
-        return known[low] * (1 - share) + known[low + 1] * share if share else known[low]
-
-    def quantile(
-        a: Any,
-        q: Any = scale / 2,
-        axis: Any = None,
-        overwrite_input: bool = False,
-        method: str = "linear",
-        keepdims: bool = False,
-    ) -> Any:
-        levels = np.asarray(q, float) / scale
-        results = [
-            along(lambda xs, q=q: one(xs, q, method), plain(a), axis, keepdims)  # type: ignore[misc]
-            for q in levels.flat
-        ]
-        return as_array(np.stack(results).reshape(levels.shape + results[0].shape))
-
-    return quantile

@@ -3,14 +3,15 @@
 import math
 import operator
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from micrograd_bp.arrays.conversion import holds_operands, plain
 from micrograd_bp.arrays.value_array import adopted, elementwise, wrap, wrap_mask
-from micrograd_bp.engine import dot, ops
+from micrograd_bp.engine import Op, dot, ops, special
+from micrograd_bp.engine.conditions import Guard
 from micrograd_bp.engine.op import Scalar
 from micrograd_bp.engine.refusals import refuse
 from micrograd_bp.engine.value import Value, data_of
@@ -22,6 +23,26 @@ def _logaddexp(a: Scalar, b: Scalar) -> Scalar:
     return ops.where(a > b, a, b) + ops.softplus(ops.where(a > b, -gap, gap))
 
 
+def _without_nan(op: Op, a: Scalar, b: Scalar) -> Scalar:
+    return ops.where(b != b, a, ops.where(a != a, b, op(a, b)))
+
+
+def _special(name: str, *xs: Scalar) -> Scalar:
+    fixed = special.FIXED[name]
+    if any(isinstance(x, Value) for x in xs[:fixed]):
+        guard = Guard(f"scipy.special.{name.strip('_')} has a derivative by its last argument only")
+        xs = *map(guard, xs[:fixed]), *xs[fixed:]
+    return ops.OPS[name](*xs)
+
+
+SPECIAL: dict[str, Callable[..., Scalar]] = {
+    **{name: partial(_special, name) if n else ops.OPS[name] for name, n in special.FIXED.items()},
+    **{name: ops.OPS[name] for name in ("erf", "erfc", "xlogy", "xlog1py")},
+    "expit": ops.sigmoid,
+    "log_expit": lambda x: -ops.softplus(-x),
+    "yn": lambda n, x: special.yv(ops.trunc(data_of(n)), x),
+    "kn": lambda n, x: special.kv(ops.trunc(data_of(n)), x),
+}
 # By the ufunc's own name. An op that shares a name with a ufunc needs no line here.
 NUMBERS: dict[str, Callable[..., Scalar]] = {
     **{
@@ -46,8 +67,10 @@ NUMBERS: dict[str, Callable[..., Scalar]] = {
     "degrees": lambda x: x * (180 / math.pi),
     "logaddexp": _logaddexp,
     "clip": lambda x, low, high: ops.minimum(ops.maximum(x, low), high),
-    "erf": ops.erf,  # these two are SciPy's
-    "expit": ops.sigmoid,
+    "logaddexp2": lambda a, b: _logaddexp(a * math.log(2), b * math.log(2)) / math.log(2),
+    "fmax": partial(_without_nan, ops.maximum),
+    "fmin": partial(_without_nan, ops.minimum),
+    **SPECIAL,
 }
 CONDITIONS: dict[str, Callable[..., Scalar]] = {
     "less": operator.lt,
@@ -80,7 +103,8 @@ def apply(ufunc: Any, method: str, *inputs: Any, out: Any = None, **options: Any
     """`dispatch` has seen to `dtype`, masks and labels, and writes the result into `out`."""
     name = ufunc.__name__
     if name not in NUMBERS and name not in CONDITIONS and name not in PRODUCTS:
-        refuse(f"np.{name} has no derivative here; define one with mg.primitive")
+        module = "np" if getattr(np, name, None) is ufunc else "scipy.special"
+        refuse(f"{module}.{name} has no derivative here; define one with mg.primitive")
     known = {"axis"} if name == "vecdot" else set() if name in PRODUCTS else KEYWORDS[method]
     for keyword in options.keys() - known:
         refuse(f"np.{name} cannot take {keyword}= on Values: get the same effect without it")

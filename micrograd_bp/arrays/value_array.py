@@ -45,11 +45,6 @@ class ValueArray(np.ndarray[Any, np.dtype[Any]]):
     conjugate = conj
     real, imag = property(conj), property(lambda self: np.zeros_like(self))
 
-    def astype(self, dtype: Any, *options: Any, **more: Any) -> Any:
-        if np.dtype(dtype) == bool:
-            return self != 0
-        return super().astype(dtype, *options, **more)
-
 
 class MaskArray(ValueArray):
     """Conditions, some of which are traced. Eagerly, masks are NumPy's own."""
@@ -71,9 +66,6 @@ class MaskArray(ValueArray):
 
     def item(self, *index: Any) -> Any:
         return self.reshape(-1).tolist()[0] if self.size == 1 else refuse("use mask[i], not .item")
-
-    def astype(self, dtype: Any, *options: Any, **more: Any) -> Any:
-        return self.copy() if np.dtype(dtype) == bool else wrap(plain(self))
 
 
 def is_traced(x: object) -> bool:

@@ -101,7 +101,6 @@ def _blocks(graph: Graph, rows: Rows) -> Blocks:
 def _in_a_loop(graph: Graph, is_forward: bool, columns: list[int], rows: list[int]) -> Blocks:
     """One sweep, for each unit vector in turn."""
     sources = graph.inputs if is_forward else graph.outputs
-    targets = graph.outputs if is_forward else graph.inputs
     starts = list(accumulate(columns if is_forward else rows, initial=0))
 
     def seed(j: Scalar, node: Scalar, start: int) -> Gradient:
@@ -113,12 +112,7 @@ def _in_a_loop(graph: Graph, is_forward: bool, columns: list[int], rows: list[in
 
     def sweep(j: Scalar, *_: object) -> Any:
         seeds = [seed(j, node, start) for node, start in zip(sources, starts)]
-        if is_forward:
-            found = [each.get(0) for each in graph.push({0: x} for x in seeds)]
-        else:
-            found = graph.pull(enumerate(seeds))
-        parts = [_array(g, n) if n else _number(g) for g, n in zip(found, map(extent_of, targets))]
-        return (), [joined(_runs(parts))], ()
+        return (), [swept(graph, is_forward, seeds)], ()
 
     _, (whole,), _ = loop(sweep, starts[-1])
     shape = sum(rows), sum(columns)
@@ -130,6 +124,21 @@ def _in_a_loop(graph: Graph, is_forward: bool, columns: list[int], rows: list[in
         return [flat(part)] if part.size > 1 else list(part.ravel())
 
     return block
+
+
+def swept(graph: Graph, is_forward: bool, seeds: Sequence[Gradient]) -> Scalar:
+    """All that one sweep gives, as an array."""
+    if is_forward:
+        found = [each.get(0) for each in graph.push({0: x} for x in seeds)]
+    else:
+        found = graph.pull(enumerate(seeds))
+    return joined(
+        _runs(list(map(settled_like, found, graph.outputs if is_forward else graph.inputs)))
+    )
+
+
+def settled_like(gradient: Gradient, node: Scalar) -> Scalar:
+    return _array(gradient, extent) if (extent := extent_of(node)) else _number(gradient)
 
 
 def _runs(parts: Sequence[Scalar]) -> list[Scalar]:

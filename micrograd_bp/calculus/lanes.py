@@ -33,7 +33,8 @@ def pays(graph: Graph) -> bool:
 
     def is_light(x: Loop) -> bool:
         if x.steps.states:
-            return "product" not in x.body.program.ops and not any(x.body.extents[: x.steps.states])
+            is_plain = x.body.program.ops.isdisjoint(["product", "lapack"])
+            return is_plain and not any(x.body.extents[: x.steps.states])
         return (x.steps.limit or 0) <= 4 * longest and "loop" not in x.body.program.ops
 
     has_products = any(isinstance(block, Product) for block in graph.blocks)

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from micrograd_bp.arrays import layouts, pieces
-from micrograd_bp.arrays.nests import Flat, Leaf, Nest, note_ragged
-from micrograd_bp.engine import Value, calls, handlers, scope
+from micrograd_bp.arrays.any_array import has_ours
+from micrograd_bp.arrays.nests import KEPT_IN_RESULTS, SETTINGS, Flat, Leaf, Nest, note_ragged
+from micrograd_bp.engine import Value, calls, handlers, ops, scope
 from micrograd_bp.engine.blocks.modes import Graph, fresh
 from micrograd_bp.engine.op import Scalar
 from micrograd_bp.engine.paths import from_outside
@@ -18,10 +19,10 @@ from micrograd_bp.engine.refusals import refuse
 from micrograd_bp.engine.sweep import sort_results
 from micrograd_bp.engine.value import constant, data_of
 
-MAX_COLUMNS = 4096  # of a Jacobian that is taken element by element, which finds its zeros
+RESULT = (type(None), str)  # what a result may hold besides numbers
 
 
-class Recording:
+class Recording(scope.Opaque):
     """Fresh nodes stand for the arguments, and the sweeps stop at all that is older.
 
     That keeps nested derivatives apart: in `grad(lambda x: x * grad(lambda y: x + y)(x))`, the
@@ -35,13 +36,16 @@ class Recording:
         options: Mapping[str, Any],
         chosen: Sequence[int],
         scalar_for: str = "",
+        has_aux: bool = False,
+        whole_from: int = 0,
     ) -> None:
+        """In a trace, an argument's arrays stay whole if they are larger than `whole_from`."""
         args, tracer = list(args), scope.tracer()
         call = scope.Call(function, handlers.needs_watch(function))
         self.inputs: list[Value] = call.arguments
         self.flats: dict[int, Flat] = {}
         self.columns: dict[int, list[slice]] = {}  # of each argument's leaves in `inputs`
-        least = math.inf if not tracer else 0 if scalar_for else MAX_COLUMNS
+        least = math.inf if not tracer else whole_from
         for i in dict.fromkeys(chosen):
             flat = self.flats[i] = Flat(args[i], f"argument {i}")
             columns = self.columns[i] = []
@@ -49,7 +53,9 @@ class Recording:
                 layouts.doubt(call)
             args[i] = flat.nest.fill(partial(self.stand_in, iter(flat.arrays), least, columns))
         try:
-            result, found = calls.run(call, lambda: _flattened(function, args, options))
+            result, found, aux = calls.run(
+                call, lambda: _flattened(function, args, options, has_aux)
+            )
             if scalar_for:
                 _require_one_number(result, found.nest, scalar_for)
         except Exception as error:
@@ -59,11 +65,14 @@ class Recording:
         self.outputs: list[Scalar] = []
         self.rows: list[slice] = []  # of each of the result's leaves in `outputs`
         for array in found.arrays:
-            own = pieces.numbers(array) if type(array) is np.ndarray else pieces.of_array(array)
-            self.rows.append(_appended(self.outputs, own))
+            self.rows.append(_appended(self.outputs, _pieces(array)))
+        self.aux = aux
+        self.extras = (
+            [_pieces(array) if has_ours(array) else [] for array in aux.arrays] if aux else []
+        )
         if tracer:
             tracer.settle()
-        roots = [output for output in self.outputs if isinstance(output, Value)]
+        roots = [x for x in chain(self.outputs, *self.extras) if isinstance(x, Value)]
         order = sort_results(roots, since=call.began)
         self.builds_graph = bool(from_outside(roots, order, call.began))
         if self.builds_graph:
@@ -86,12 +95,32 @@ class Recording:
         array = next(arrays)
         numbers = pieces.of_array(array) if array.size > least else pieces.numbers(array)
         columns.append(_appended(self.inputs, nodes := list(map(fresh, numbers))))
-        kind = np.float64 if issubclass(leaf.kind, np.generic) else float
-        return pieces.built(Leaf(leaf.shape, kind, leaf.labels), nodes)
+        return pieces.built(leaf.of_floats(), nodes)
 
     def value(self) -> Scalar:
         (output,) = self.outputs
-        return self.export([output if self.builds_graph else data_of(output)], Leaf((), float))
+        return self._as_computed([output], Leaf((), float))
+
+    def result(self) -> Any:
+        rows = iter(self.rows)
+        return self.nest.fill(lambda leaf: self._as_computed(self.outputs[next(rows)], leaf))
+
+    def auxiliary(self) -> Any:
+        assert self.aux
+        given = zip(self.aux.arrays, self.extras)
+
+        def part(leaf: Leaf) -> Any:
+            array, nodes = next(given)
+            if nodes:
+                return self._as_computed(nodes, leaf)
+            return leaf.plain(array if leaf.shape else array.item())
+
+        return self.aux.nest.fill(part)
+
+    def _as_computed(self, nodes: list[Scalar], leaf: Leaf) -> Any:
+        if not self.builds_graph:
+            return self.export(list(map(data_of, nodes)), leaf)
+        return self.export(nodes if leaf.kind is float else list(map(ops.alias, nodes)), leaf)
 
     def export(self, numbers: list[Scalar], leaf: Leaf) -> Any:
         if self.builds_graph:
@@ -99,10 +128,23 @@ class Recording:
         return pieces.built(leaf, numbers)
 
 
-def _flattened(function: Any, args: Sequence[Any], options: Mapping[str, Any]) -> tuple[Any, Flat]:
+def _flattened(
+    function: Any, args: Sequence[Any], options: Mapping[str, Any], has_aux: bool
+) -> tuple[Any, Flat, Flat | None]:
     """Inside the call, at whose end the user's containers get plain arrays again."""
-    result = calls.callee(function)(*args, **options)
-    return result, Flat(result, "the function's result", (type(None), str), is_result=True)
+    result, aux = calls.callee(function)(*args, **options), None
+    if has_aux:
+        if not (isinstance(result, tuple | list) and len(result) == 2):
+            raise TypeError(
+                "with has_aux=True the function must return a pair, (value, aux), "
+                f"got {type(result).__name__}"
+            )
+        result, aux = result[0], Flat(result[1], "aux", KEPT_IN_RESULTS + SETTINGS, True, bool)
+    return result, Flat(result, "the function's result", RESULT, is_result=True), aux
+
+
+def _pieces(array: Any) -> list[Scalar]:
+    return pieces.numbers(array) if type(array) is np.ndarray else pieces.of_array(array)
 
 
 def _appended(items: list[Any], more: list[Any]) -> slice:
@@ -111,7 +153,7 @@ def _appended(items: list[Any], more: list[Any]) -> slice:
 
 
 def _require_one_number(result: object, nest: Nest, caller: str) -> None:
-    if not isinstance(nest, Leaf) or nest.shape:
+    if not isinstance(nest, Leaf) or nest.size != 1:
         got = f"shape {nest.shape}" if isinstance(nest, Leaf) else type(result).__name__
         raise TypeError(
             f"{caller} needs a function that returns one number, got {got}: "

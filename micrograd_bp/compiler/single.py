@@ -44,8 +44,9 @@ class Jit(Compiled):
     def __init__(self, function: Callable[..., Any], static_argnums: Argnums, detach: bool) -> None:
         super().__init__(function, "jit", static_argnums, detach)
 
-    def around(self, function: Callable[..., Any]) -> "Jit":
-        return Jit(function, self.static, self.detach)
+    def around(self, function: Callable[..., Any], has_vector: bool) -> "Jit":
+        """The vector is one more argument, after the first."""
+        return Jit(function, [i + (has_vector and i > 0) for i in self.static], self.detach)
 
     def __call__(self, *args: Any, **options: Any) -> Any:
         if scope.tracers:

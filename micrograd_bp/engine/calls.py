@@ -12,7 +12,7 @@ import numpy as np
 
 from micrograd_bp.engine import bytecode, frames, scope
 from micrograd_bp.engine.op import Listed, Operand
-from micrograd_bp.engine.refusals import UNSEEN_NAN, refuse, users_line
+from micrograd_bp.engine.refusals import COMPLEX, UNSEEN_NAN, refuse, users_line
 from micrograd_bp.engine.scope import Call, Result
 
 # How Python, NumPy and SciPy say that they cannot work on Values
@@ -86,12 +86,14 @@ def judge(call: Call, raised: Exception | None, since: tuple[int, int] = (0, 0))
     for refusal in call.refusals[
         since[0] :
     ]:  # NumPy tries conversions, and handles their failure itself
+        _name_scipys_function(refusal, call)
         if refusal is raised:
             return
         if any(frames.is_users(frame, call.home) for frame in _frames(refusal)):
             raise refusal
     for error in (*call.seen[since[1] :], raised):
         if error is not None and _is_due_to_values(error, call, is_swallowed=error is not raised):
+            _name_scipys_function(error, call)
             if error.__cause__ in call.refusals:
                 raise error.__cause__
             refuse(
@@ -100,6 +102,30 @@ def judge(call: Call, raised: Exception | None, since: tuple[int, int] = (0, 0))
                 "list indices in static_argnums, or define the step with mg.primitive",
                 users_line(error),
             )
+
+
+def _name_scipys_function(error: Exception, call: Call) -> None:
+    """What it ran into inside would mean nothing to the user."""
+    passed = _frames(error)
+    inside = list(takewhile(lambda x: not frames.is_users(x, call.home), passed[::-1]))[::-1]
+    modules = [str(frame.f_globals.get("__name__")) for frame in inside]
+    if not inside or inside == passed or not modules[0].startswith("scipy.") or __name__ in modules:
+        return
+    k = next((k for k, module in enumerate(modules) if not module.startswith("scipy._lib")), 0)
+    part, frame = modules[k].split(".")[1], inside[k]
+    owner = getattr(frame.f_locals.get("self"), "name", "") if part == "stats" else ""
+    name = ".".join(filter(None, ["scipy", part, owner, frame.f_code.co_name]))
+    cause = f"{name} is not known to be right on Values: write it with functions that are"
+    if part == "fft" or name in ("scipy.linalg.eig", "scipy.linalg.eigvals"):
+        cause = f"{name} {COMPLEX}"
+    elif part == "sparse":
+        cause = "a sparse matrix must be constant, and multiplies an array of Values with @"
+    refuse(cause, users_line(error))
+
+
+def is_due_to_values(error: Exception) -> bool:
+    call = scope.this_thread.call
+    return bool(call and (error in call.refusals or _is_due_to_values(error, call, False)))
 
 
 def _is_due_to_values(error: Exception, call: Call, is_swallowed: bool) -> bool:

@@ -10,7 +10,7 @@ import threading
 import weakref
 from typing import Any, NoReturn
 
-from micrograd_bp.engine import ops, scope
+from micrograd_bp.engine import ops, scope, special  # noqa: F401, as it adds to the table
 from micrograd_bp.engine.guarded import MARKS
 from micrograd_bp.engine.op import Op
 from micrograd_bp.engine.refusals import refuse

@@ -45,25 +45,25 @@ def settled(gradient: Scalar) -> Scalar:
     return gradient
 
 
-_mark = Op(
+mark = Op(
     "mark",
     "mark",
     lambda x, skipped: -0.0 if skipped else x + 0.0,
     lambda x, skipped: (ops.where.partials(skipped, 0.0, x)[2], None),
 )
 _unmark = Op("unmark", "unmark", lambda x: x, lambda x: (1.0,))
-_is_nothing = Op("is_nothing", "", lambda x: float(x == 0.0 > math.copysign(1.0, x)), tuple)
-MARKS = {op.name: op for op in (_mark, _unmark, _is_nothing)}
+is_nothing = Op("is_nothing", "", lambda x: float(x == 0.0 > math.copysign(1.0, x)), tuple)
+MARKS = {op.name: op for op in (mark, _unmark, is_nothing)}
 
 
 def marked(gradient: Scalar) -> Scalar:
     if isinstance(gradient, Guarded):
-        return _mark(gradient.amount, gradient.skipped)
-    return -0.0 if gradient is None else _mark(gradient, 0.0)
+        return mark(gradient.amount, gradient.skipped)
+    return -0.0 if gradient is None else mark(gradient, 0.0)
 
 
 def unmarked(x: Scalar, may_be_nothing: bool) -> Scalar:
-    skipped = may_be_nothing and _is_nothing(data_of(x))
+    skipped = may_be_nothing and is_nothing(data_of(x))
     if isinstance(skipped, Traced):
         return Guarded(skipped.retyped(False, is_condition=True), _unmark(x))
     return None if skipped else _unmark(x)

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import islice
-from types import FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import FrameType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -81,7 +81,11 @@ def require_quiet_numpy() -> None:
 
 
 def is_awaited(*errors: type) -> bool:
-    """Whether the user's code, inside the calls in progress, would catch one of these here."""
+    return catcher(*errors) is not None
+
+
+def catcher(*errors: type) -> FrameType | None:
+    """The user's frame, inside the calls in progress, that would catch one of these here."""
     call = scope.this_thread.call
     frame: Any = sys._getframe()
     while call and (frame := frame.f_back):
@@ -94,8 +98,8 @@ def is_awaited(*errors: type) -> bool:
                 for attribute in rest:
                     caught = getattr(caught, attribute)
                 if any(issubclass(error, caught) for error in errors):
-                    return True
-    return False
+                    return frame  # type: ignore[no-any-return]
+    return None
 
 
 def needs_watch(function: object) -> bool:

@@ -13,8 +13,8 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from micrograd_bp.engine import frames, handlers
-from micrograd_bp.engine.refusals import refuse_nan_in_comparison
+from micrograd_bp.engine import frames, handlers, scope
+from micrograd_bp.engine.refusals import COMPLEX, refuse, refuse_nan_in_comparison
 from micrograd_bp.engine.spans import Span
 
 # A float, a Value or a traced number: formulas are written once and run on all three.
@@ -150,6 +150,10 @@ def as_number(number: object) -> Scalar:
         return as_number(number.item())
     if isinstance(number, Traced):
         return number
+    if isinstance(number, complex | np.complexfloating) and scope.this_thread.call:
+        refuse(f"this {COMPLEX}: compute the two parts separately")
+    if getattr(type(number), "rank", 0) > 2:  # above a Value, it has its own refusal
+        float(number)  # type: ignore[arg-type]
     raise TypeError(f"expected a real number, got {type(number).__name__}: {number!r:.60}")
 
 
@@ -166,6 +170,8 @@ def is_nan(x: object) -> bool:
 
 def by_numpy(name: str, number: Operand, other: Any, reflected: bool) -> Any:
     """An operator between one of our numbers and an array is NumPy's function of that name."""
+    if isinstance(other, complex):
+        as_number(other)
     if isinstance(other, Operand) or getattr(other, "__array_ufunc__", None) is None:
         return NotImplemented
     return getattr(np, name)(*((other, number) if reflected else (number, other)))

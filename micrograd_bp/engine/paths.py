@@ -28,7 +28,7 @@ def require_no_blocks(order: Sequence[Value]) -> None:
     for name in (node._rule.name for node in order if isinstance(node._rule, Block)):
         raise ValueError(
             f"{name} is one node with many results, which cannot be followed step by step: "
-            "call the function without compiling it"
+            "write it in plain arithmetic, and do not compile it"
         )
 
 

@@ -44,6 +44,7 @@ def users_line(error: BaseException | None = None) -> str:
     return f"{frame.f_code.co_filename}, line {line}"
 
 
+COMPLEX = "needs complex numbers, and Values are real"
 _ORDERING = {"maximum", "minimum", "fmax", "fmin", "sign", "argmax", "argmin", "argsort"}
 UNSEEN_NAN = (
     "{} cannot see a NaN among Values in its own array of objects: make arrays with np.stack, not "

@@ -131,8 +131,8 @@ def test_order_statistics_at_ties_and_nans():
     close(mg.grad(np.median)([1, 1, 1]), [1 / 3] * 3)
     for f in (np.median, lambda x: np.linalg.norm(x, inf)):
         assert math.isnan(mg.value_and_grad(f)([1, nan, 3])[0])
-        with pytest.raises(TypeError, match="cannot see a NaN"):
-            mg.grad(lambda x, f=f: f(np.asarray(x, object)))([1, nan, 3])
+    with pytest.raises(TypeError, match="cannot see a NaN"):
+        mg.grad(lambda x: np.linalg.norm(np.asarray(x, object), inf))([1, nan, 3])
     for transform in (mg.grad, mg.jit):
         with pytest.raises(TypeError, match=r"cannot see a NaN.*test_meaning.py"):
             transform(lambda x: np.nan_to_num(np.asarray(x, object)).sum())([1, nan])

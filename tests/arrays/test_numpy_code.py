@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import scipy
 import scipy.special
 
 import micrograd_bp as mg
@@ -78,11 +79,26 @@ def add_in_place(x):
     ("f", "message"),
     [
         (np.spacing, "np.spacing has no derivative"),
-        (lambda x: x.astype(float), "cut it off"),
+        (lambda x: x.astype(np.float32), "cannot become float32"),
         (as_it_is(lambda x: np.asarray(x, dtype=float)), "cut it off"),
         (as_it_is(add_in_place), "a = a \\+ b"),
         (lambda x: A.T @ x, r"shapes \(3, 2\) and \(3,\)"),
-        (lambda x: np.linalg.solve(np.eye(3), x), "np.solve is not known to be right"),
+        (lambda x: np.linalg.qr(np.diag(x)), "np.linalg.qr is not known to be right"),
+        (lambda x: np.linalg.eig(np.diag(x)), "np.linalg.eig needs complex numbers.*use eigh"),
+        (np.fft.rfft, "np.fft.rfft needs complex numbers"),
+        (lambda x: np.exp(1j * x).real, "Values are real"),
+        (lambda x: abs(x[0] + 1j), "Values are real"),
+        (lambda x: abs(complex(x[0], x[1])), "Values are real"),
+        (lambda x: scipy.fft.fft(x), "Values are real"),
+        (lambda x: scipy.linalg.sqrtm(np.diag(x)), "scipy.linalg.sqrtm is not known to be right"),
+        (lambda x: scipy.linalg.eig(np.diag(x)), "Values are real"),
+        (lambda x: scipy.stats.gumbel_r.logpdf(x), "scipy.stats.gumbel_r.logpdf is not known"),
+        (lambda x: scipy.stats.norm(x).rvs(), "norm.rvs is not known"),
+        (lambda x: scipy.special.sici(x), "scipy.special.sici has no derivative"),
+        (lambda x: scipy.special.gammainc(x, 1), "by its last argument only"),
+        (lambda x: scipy.linalg.solve(np.eye(3), x, transposed=True), "solve.*'transposed'"),
+        (lambda x: scipy.sparse.csr_matrix(np.eye(3)) * x, "an array of Values with @"),
+        (np.vectorize(lambda x: 0 if x < 9 else x), r"otypes=\[float\]"),
     ],
 )
 def test_what_cannot_work_says_so(f, message):

@@ -6,15 +6,15 @@ import re
 
 import numpy as np
 import pytest
-import scipy.special
 from numpy.testing.overrides import get_overridable_numpy_array_functions
 
 import micrograd_bp as mg
 from micrograd_bp.arrays import functions, ufuncs
+from micrograd_bp.arrays.scientific import calls
 from micrograd_bp.arrays.whole import array
 from micrograd_bp.compiler.compiled import Arguments
 from micrograd_bp.compiler.ir.interpreter import interpret
-from numpy_calls import COMPILING, EAGER_ONLY
+from numpy_calls import COMPILING, EAGER_ONLY, SCIENTIFIC
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 inf, nan = np.inf, np.nan
@@ -28,6 +28,9 @@ AWKWARD = [
     [inf, -inf, 0.5, inf, -inf, 0.4, 0.6, 0.1, 0.7],
 ]
 NOT_NUMBERS = {"array2string", "array_repr", "array_str", "can_cast", "result_type"}
+LISTED = [*functions.AS_THEY_ARE, *functions.FLAT, *functions.CREATING, *functions.OURS]
+LISTED += functions.ON_ANY_ARRAY
+SCIPYS = [name for part in calls.FUNCTIONS.values() for name in part]
 NOT_IN_NUMPY_2_0 = r"unstack|cumulative_|matvec|vecmat|sorted="
 
 
@@ -36,8 +39,6 @@ def spelt_out(call):
     name = re.fullmatch(r"np\.(\w+)\(x\)", call)
     if not name or name[1] not in ufuncs.NUMBERS | ufuncs.CONDITIONS:
         return [call]
-    if name[1] in ("erf", "expit"):
-        return [f"special.{name[1]}(x)"]
     operands = ["x", "y", "1"][: getattr(getattr(np, name[1]), "nin", 3)]
     if re.match("bitwise|invert", name[1]):
         operands = [f"{each} > 0.4" for each in operands]
@@ -45,10 +46,10 @@ def spelt_out(call):
     return [f"np.{name[1]}({', '.join(each)})" for each in (operands, on_scalars)]
 
 
-def cases(calls):
+def cases(texts):
     is_old = not hasattr(np, "matvec")
-    calls = [call for call in calls if not (is_old and re.search(NOT_IN_NUMPY_2_0, call))]
-    return [each for call in calls for each in spelt_out(call)]
+    texts = [call for call in texts if not (is_old and re.search(NOT_IN_NUMPY_2_0, call))]
+    return [each for call in texts for each in spelt_out(call)]
 
 
 def numbers_in(result):
@@ -60,7 +61,7 @@ def numbers_in(result):
 def as_function(call, on_masks=False):
     """Of nine numbers. It returns all that the call gives or writes, each with its type's mark."""
     source = "lambda x, y, M, C, s, c: (" + call + ", M)"
-    body = eval(source, {"np": np, "special": scipy.special})
+    body = eval(source, {"np": np})
 
     def function(z):
         M = z.reshape(3, 3) > 0.4 if on_masks else z.reshape(3, 3) * 1.0
@@ -90,8 +91,8 @@ def test_values_and_gradients(call):
     slopes = np.array(eagerly(f, ORDINARY)[1])
     same(slopes[is_real], np.transpose(differences)[is_real], rtol=1e-6, atol=1e-7)
     for point in map(np.array, [ORDINARY, *AWKWARD]):
-        if "linspace" in call and np.isinf(point).any():
-            continue  # NumPy's versions differ on it
+        if re.search("linspace|gradient.*cumsum", call) and np.isinf(point).any():
+            continue  # NumPy's versions and formulas differ on it
         try:
             expected = np.array(f(point))
         except (ValueError, ZeroDivisionError):
@@ -148,24 +149,24 @@ def test_arrays_that_are_kept_whole_give_the_same(call, on_masks, monkeypatch):
     monkeypatch.setattr(array, "LARGE", 3)
     large = traced()
     for point in map(np.array, [ORDINARY, *AWKWARD[: 5 if "optimize" in call else None]]):
+        if "nanarg" in call and np.isnan(point[3:6]).all():
+            continue  # both raise
         same(np.hstack(interpret(large, [point])), np.hstack(interpret(small, [point])))
 
 
 def test_the_walk_covers_the_lists():
-    text = " ".join(COMPILING + EAGER_ONLY)
-    listed = [*functions.AS_THEY_ARE, *functions.FLAT, *functions.CREATING, *functions.OURS]
-    missing = {name for name in [*listed, *ufuncs.PRODUCTS] if f".{name}(" not in text}
+    text = " ".join(COMPILING + EAGER_ONLY + SCIENTIFIC)
+    missing = {name for name in [*LISTED, *ufuncs.PRODUCTS, *SCIPYS] if f".{name}(" not in text}
     assert missing == NOT_NUMBERS
     assert [keyword for keyword in functions.KEYWORDS if f"{keyword}=" not in text] == []
 
 
 def test_every_other_function_is_refused_in_our_words():
-    listed = {*functions.AS_THEY_ARE, *functions.FLAT, *functions.CREATING, *functions.OURS}
-    names = {name.rpartition(".")[2] for name in listed}
+    names = {name.rpartition(".")[2] for name in LISTED}
     others = [f for f in get_overridable_numpy_array_functions() if f.__name__ not in names]
-    assert np.linalg.solve in others
+    assert np.linalg.qr in others
     for f in others:
-        with pytest.raises(TypeError, match=r"not known to be right.*mg.primitive.*test_walk"):
+        with pytest.raises(TypeError, match=r"(right on Values.*primitive|complex).*test_walk"):
             mg.grad(lambda x, f=f: x.__array_function__(f, (), (x,), {}))(ORDINARY)
 
 

@@ -119,7 +119,7 @@ def test_transforms_pickle():
         (lambda: mg.grad(abs)("3"), "argument 0 must hold real numbers.*str"),
         (lambda: mg.grad(abs)(np.array([1j])), "complex"),
         (lambda: mg.grad(sum)([[1], [2, 3]]), "ragged"),
-        (lambda: mg.grad(math.lgamma)(1), "math.lgamma has no derivative"),
+        (lambda: mg.grad(math.frexp)(1), "math.frexp has no derivative"),
         (lambda: mg.grad(3.0), "takes a function"),
     ],
 )

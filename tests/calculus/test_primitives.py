@@ -2,6 +2,7 @@ import math
 
 import numpy as np
 import pytest
+from scipy import integrate, special, stats
 
 import micrograd_bp as mg
 from helpers import svg_texts
@@ -45,3 +46,26 @@ def test_gradcheck_names_the_input_and_both_values():
     times = mg.primitive("times", lambda a, b: a * b, lambda a, b: b, lambda a, b: b)
     with pytest.raises(AssertionError, match=r"argument 1\[0, 1\] = 5.0 is 5 by autograd, but 2"):
         mg.gradcheck(lambda a, B: times(a, B[0, 1]), 2.0, [[1, 5]])
+
+
+def test_a_primitive_made_of_scipy_compiles():
+    mills = mg.primitive(
+        "mills",
+        lambda x: math.exp(stats.norm.logpdf(x) - special.log_ndtr(x)),
+        lambda x: -mills(x) * (x + mills(x)),
+    )
+    expected = mg.hessian(lambda x: stats.norm.pdf(x) / stats.norm.cdf(x))(0.3)
+    assert mg.jit(mg.hessian(mills))(0.3) == pytest.approx(expected)
+    assert mg.hessian(mills)(0.3) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    "function", [lambda x: special.sici(x)[0], lambda x: integrate.quad(np.sinc, 0, x)[0]]
+)
+def test_any_other_says_that_it_still_works_eagerly(function):
+    foreign = mg.primitive("foreign", function, function)
+    assert mg.grad(foreign)(0.3) == function(0.3)
+    with pytest.raises(mg.TraceError, match=r"'foreign' cannot be compiled.*works eagerly.*line"):
+        mg.jit(foreign)(0.3)
+    with pytest.raises(TypeError, match="'foreign' cannot have a second derivative"):
+        mg.hessian(foreign)(0.3)

@@ -12,6 +12,7 @@ import time
 import numpy as np
 import pytest
 import scipy.linalg
+import scipy.special
 import scipy.stats
 
 import micrograd_bp as mg
@@ -45,14 +46,14 @@ def store(x):
     "inner",
     [
         as_it_is(lambda x: math.exp(x[0])),
-        lambda x: math.lgamma(x[0]),
-        lambda x: np.linalg.det(np.outer(x, x)),
-        lambda x: np.linalg.det(np.array([[x[0], 1], [1, x[1]]])),
+        lambda x: math.frexp(x[0])[0],
+        lambda x: np.linalg.qr(np.outer(x, x))[1].sum(),
+        lambda x: np.linalg.eigvals(np.array([[x[0], 1], [1, x[1]]])).sum().real,
         as_it_is(lambda x: np.exp(np.array([x[0], 1.0])).sum()),
-        lambda x: scipy.linalg.cholesky(np.diag(x)).sum(),
-        lambda x: scipy.stats.norm.logpdf(x).sum(),
+        lambda x: scipy.linalg.sqrtm(np.diag(x)).sum(),
+        lambda x: scipy.stats.gumbel_r.logpdf(x).sum(),
         lambda x: x[0].is_integer(),
-        lambda x: np.interp(x[0], [0, 9], [0, 1]),
+        lambda x: scipy.special.sici(x)[0].sum(),
         as_it_is(store),
     ],
 )

@@ -9,7 +9,7 @@ import pytest
 import micrograd_bp as mg
 from helpers import arity, close, rosenbrock
 from micrograd_bp.compiler.codegen import vector_math
-from micrograd_bp.engine import OPS
+from micrograd_bp.engine import OPS, special
 from programs import random_function
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -37,6 +37,8 @@ def same(actual, expected):
 @pytest.mark.parametrize("op", OPS.values(), ids=OPS)
 def test_every_op_and_its_gradient_at_special_values(op):
     numbers = SPECIAL if arity(op) <= 3 else [0.0, -2.0, math.inf]
+    if op.name in special.FIXED:
+        numbers = [0.0, 0.5, -2.0, 3.0, math.inf, math.nan]
     X = np.array(list(itertools.product(numbers, repeat=arity(op))))
     f = mg.value_and_grad(lambda x: op(*x))
     values, gradients = zip(*map(f, X))

@@ -11,13 +11,14 @@ from hypothesis import strategies as st
 import micrograd_bp as mg
 from helpers import arity, reference
 from micrograd_bp import Value
-from micrograd_bp.engine import OPS
+from micrograd_bp.engine import OPS, special
 
 inf, nan = math.inf, math.nan
 moderate = st.floats(0.01, 0.99) | st.floats(1.01, 20)
+ELEMENTARY = [op for name, op in OPS.items() if name not in special.FIXED]
 
 
-@pytest.mark.parametrize("op", OPS.values(), ids=OPS)
+@pytest.mark.parametrize("op", ELEMENTARY, ids=lambda op: op.name)
 @given(numbers=st.lists(moderate | moderate.map(operator.neg), min_size=5, max_size=5, unique=True))
 def test_every_op_against_mpmath(op, numbers):
     numbers, exact = numbers[: arity(op)], reference(op)
@@ -35,6 +36,47 @@ def test_every_op_against_mpmath(op, numbers):
         for i, leaf in enumerate(leaves):
             slope = mp.diff(exact, point, [int(i == j) for j in range(len(point))])
             assert leaf.grad == pytest.approx(float(slope), rel=1e-12, abs=1e-40)
+
+
+TAILS = {
+    "log_ndtr": [[-40.0], [-1e6], [30.0]],
+    "ndtr": [[-37.0]],
+    "ndtri": [[1e-30], [1 - 1e-4]],
+    "erfcinv": [[1e-30]],
+    "erfcx": [[9.9], [10.1], [1e7], [-20.0]],
+    "betaln": [[1e12, 0.5], [3.0, 101.0], [1e-9, 1e-8]],
+    "gammaln": [[1e-12], [1e12], [-7.0001]],
+    "rgamma": [[0.0], [-3.0]],
+    "gammaincc": [[2.5, 600.0]],
+    "stdtr": [[3.0, -1e6]],
+    "logit": [[1e-300]],
+    "i0e": [[900.0]],
+}
+
+
+@pytest.mark.parametrize("name", special.FIXED)
+def test_every_special_function_against_mpmath_to_second_order(name):
+    op, exact, fixed = OPS[name], reference(OPS[name]), special.FIXED[name]
+    points = [[*[2.5, 0.7][: arity(op) - 1], x] for x in (-2.3, 0.03, 0.8, 17.2)]
+    points = [x for x in points if math.isfinite(special.ufunc(name)(*x))] + TAILS.get(name, [])
+    assert len(points) > 1
+    for point in points:
+        known, free = point[:fixed], point[fixed:]
+        ours = [
+            transform(lambda xs, known=known: op(*known, *xs))(free)
+            for transform in (lambda f: f, mg.grad, *[mg.hessian] * (point[-1] > 1e-100))
+        ]
+        for order, numbers in enumerate(ours):
+            for index in np.ndindex(np.shape(numbers)):
+                orders = [0] * fixed + [index.count(k) for k in range(len(free))]
+                with mp.workdps(400 if 0 < point[-1] < 1e-20 else 25):
+                    step = min(abs(x) or 1 for x in point) * mp.mpf(1e-12)
+                    expected = mp.diff(exact, list(map(mp.mpf, point)), orders, h=step)
+                assert np.asarray(numbers)[index] == pytest.approx(
+                    float(mp.re(expected)),
+                    rel=[1e-10, 1e-12, 1e-9][order],
+                    abs=1e-20 * (not expected or name == "rgamma"),
+                ), (point, index)
 
 
 EDGES = [  # function, operands, value, gradients

@@ -27,23 +27,35 @@ from micrograd_bp.engine.value import data_of
 # The versions for small arrays, which are written with the functions here
 _AS_FOR_SMALL = """
     mean average var std norm select dot nan_to_num isclose sinc count_nonzero isneginf isposinf
-    nansum nanprod nanmean nanvar nanstd nanmax nanmin nancumsum nancumprod
+    nansum nanprod nanmean nanvar nanstd nanmax nanmin nancumsum nancumprod round around i0
 """.split()  # noqa: SIM905
 _REDUCING = {"sum": "add", "prod": "multiply", "any": "logical_or", "all": "logical_and"}
 _REDUCING |= {"max": "maximum", "amax": "maximum", "min": "minimum", "amin": "minimum"}
 _NOT_ON_MASKS = ("nanmax", "nanmin", "nan_to_num", "norm", "polyval")
 
 
-def are_wanted(operands: Sequence[Any], is_broadcast: bool = False) -> bool:
+def are_wanted(
+    operands: Sequence[Any], is_broadcast: bool = False, is_a_product: bool = False
+) -> bool:
     """Whether a loop pays: for a large traced array, large constants, or a large result."""
     arrays = [x for x in operands if isinstance(x, np.ndarray)]
     large = [x for x in arrays if is_large(x.size)]
     if large and (TracedArray in map(type, arrays) or all(x.dtype.kind in "fiub" for x in large)):
         return True
-    if not is_broadcast or len(arrays) < 2:
+    if len(arrays) < 2:
         return False
+    if not is_broadcast:
+        shapes = [x.shape for x in arrays]
+        is_product = len(arrays) == len(shapes[0]) == len(shapes[1]) == 2 and is_a_product
+        return is_product and is_large(math.prod(shapes[0]) * shapes[1][1] // 2)
     size = math.prod(map(max, zip_longest(*(x.shape[::-1] for x in arrays), fillvalue=1)))
     return is_large(size // 4) and size > sum(x.size for x in arrays)
+
+
+def are_wanted_for(name: str, operands: Sequence[Any]) -> bool:
+    sizes = [x.size for x in operands if isinstance(x, np.ndarray) and x.ndim == 1]
+    spreads = name in ("diag", "outer") and sizes and is_large(sizes[0] * sizes[-1] // 4)
+    return bool(spreads) or are_wanted(operands)
 
 
 def _model(x: Any) -> Any:
@@ -125,6 +137,24 @@ def _filled(a: Any, fill_value: Any) -> Any:
     return around(tabulate(lambda number: number, [fill_value], a.shape), a.shape)
 
 
+def _diag(v: Any, k: int = 0) -> Any:
+    if np.ndim(v) != 1 or is_boolean(v):
+        return np.diagonal(v, k) if np.ndim(v) == 2 else NotImplemented
+    line = np.pad(lifted(v), (max(k, 0), max(-k, 0))) if k else lifted(v)
+    return _where(np.eye(len(line), k=k, dtype=bool), line, 0.0)
+
+
+def _triangle(is_lower: bool, m: Any, k: int = 0) -> Any:
+    mask = (np.tril if is_lower else np.triu)(np.ones(m.shape[-2:], bool), k)
+    return _where(mask, m, False if is_boolean(m) else 0.0)
+
+
+def _fill_diagonal(a: Any, val: Any) -> Any:
+    if a.ndim != 2 or np.shape(val) not in ((), (min(a.shape),)) or type(a) is not TracedArray:
+        return NotImplemented
+    a[np.diag_indices(min(a.shape))] = val
+
+
 _OURS: dict[str, Callable[..., Any]] = {
     **{name: functions.OURS[name] for name in _AS_FOR_SMALL},
     **{name: partial(reductions.reduced, ufunc) for name, ufunc in _REDUCING.items()},
@@ -135,6 +165,12 @@ _OURS: dict[str, Callable[..., Any]] = {
     "trapezoid": _trapezoid,
     "clip": _clip,
     "where": _where,
+    "diag": _diag,
+    "tril": partial(_triangle, True),
+    "triu": partial(_triangle, False),
+    "trace": lambda a, offset=0, axis1=0, axis2=1: np.sum(np.diagonal(a, offset, axis1, axis2), -1),
+    "fill_diagonal": _fill_diagonal,
+    "diag_indices_from": lambda arr: np.diag_indices_from(np.empty(arr.shape, bool)),
     "take": moves.take,
     "pad": moves.pad,
     "convolve": products.convolve,
@@ -162,7 +198,8 @@ def is_about_layout(name: str) -> bool:
 
 def only_reads(name: str) -> bool:
     """Whether it is known to make a new array, so that a copy will do for an argument."""
-    return (name in _OURS or name in moves.JOINS) and name not in ("einsum", "nan_to_num")
+    writers = ("einsum", "nan_to_num", "diag", "fill_diagonal")  # or they give a view
+    return (name in _OURS or name in moves.JOINS) and name not in writers
 
 
 def apply_function(

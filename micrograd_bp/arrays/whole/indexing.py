@@ -224,8 +224,19 @@ def write(x: TracedArray, key: Any, numbers: Any) -> None:
         refuse(
             "a traced mask or array of indices cannot say where to write: use np.where, or a loop"
         )
+    if storage.objects is None and (spots := x.positions()[key]).size ** 2 >= storage.size:
+        return _scatter(storage, spots, numbers)
     storage.opened()
     x.opened()[key] = numbers.elements() if type(numbers) is TracedArray else numbers
+
+
+def _scatter(storage: Storage, spots: Any, numbers: Any) -> None:
+    def step(_: Scalar, state: Sequence[Scalar], shares: Sequence[Scalar]) -> Outcome:
+        return Write(0, [1], storage.size)(state[0], *shares), (), ()
+
+    node, new = storage.whole(), _spread(numbers, spots.shape)
+    start = constant(node) if isinstance(new, Value) and not isinstance(node, Value) else node
+    storage.replace(loop(step, spots.size, [start], [(new, NUMBER), (flat(spots), NUMBER)])[0][0])
 
 
 def _fitted(storage: Storage, numbers: Any) -> Any:
@@ -237,19 +248,20 @@ def _fitted(storage: Storage, numbers: Any) -> Any:
     return np.trunc(numbers) if storage.is_whole else numbers
 
 
+def _spread(numbers: Any, wanted: tuple[int, ...]) -> Scalar:
+    """The node of what an assignment writes."""
+    if shape := shape_of(numbers):
+        np.empty(wanted, np.int8)[...] = np.empty(shape, np.int8)  # for NumPy's error
+        numbers = np.reshape(numbers, shape[max(0, len(shape) - len(wanted)) :])
+    if not wanted:
+        return ValueArray.element(plain(numbers).item())
+    if shape_of(numbers) == wanted:
+        return flat(numbers)
+    return as_array(tabulate(ops.identity, [numbers], wanted))
+
+
 def _overwrite(part: TracedArray, numbers: Any) -> None:
-    storage, shape = part.storage, shape_of(numbers)
-    if shape:
-        np.empty(part.shape, np.int8)[...] = np.empty(shape, np.int8)  # for NumPy's error
-        numbers = np.reshape(
-            numbers, shape[len(shape) - part.ndim :] if len(shape) > part.ndim else shape
-        )
-    if not part.shape:
-        new = ValueArray.element(plain(numbers).item())
-    elif shape_of(numbers) == part.shape:
-        new = flat(numbers)
-    else:
-        new = as_array(tabulate(ops.identity, [numbers], part.shape))
+    storage, new = part.storage, _spread(numbers, part.shape)
     elements = storage.elements
     storage.replace(_written(storage.whole(), part, new))
     is_as_given = not (storage.is_boolean or storage.is_whole) and storage.objects is None

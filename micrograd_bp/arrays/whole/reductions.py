@@ -79,7 +79,7 @@ def _extreme(op: Callable[..., Scalar], start: float) -> Callable[..., Scalar]:
             return ((number < peak) | (number > peak)) == 0.0
 
         def gap(number: Scalar, peak: Scalar) -> Scalar:
-            return ops.where(is_tie(number, peak), _variation(number), 0.0)
+            return ops.where(is_tie(number, peak), variation(number), 0.0)
 
         parts = [around(tabulate(f, [x, best], x.shape, axes), shape) for f in (gap, is_tie)]
         return flat(
@@ -109,7 +109,7 @@ def _one(_: Scalar) -> tuple[float]:
 
 
 # Zero, with the gradient of its operand: x − x.data would be NaN at an infinity.
-_variation = Op("variation", "0", _zero, _one)
+variation = Op("variation", "0", _zero, _one)
 BY_UFUNC: dict[str, Callable[..., Scalar]] = {
     "add": _sum,
     "multiply": lambda x, axes, _: _scan(operator.mul, 1.0, x, axes)[0],

@@ -11,6 +11,7 @@ from micrograd_bp.compiler.ir.checks import guards
 from micrograd_bp.compiler.ir.fusion import is_parallel
 from micrograd_bp.compiler.ir.program import REGIONS, STRUCTURAL, Instruction, Program, extent_of
 from micrograd_bp.compiler.ir.rewriter import stacked_by
+from micrograd_bp.engine import special
 from micrograd_bp.engine.blocks.block import NUMBER
 from micrograd_bp.engine.blocks.loops import Steps
 
@@ -43,6 +44,10 @@ def time_of(instruction: Instruction, count: int | None = None) -> float:
             )
         short, middle, long = sorted([detail.rows, detail.depth, detail.columns])
         return (0.14 * short + 0.3) * middle * -(-long // _VECTOR)  # type: ignore[no-any-return]
+    if op == "lapack":
+        return 200 + 0.05 * float(detail.slots[0].size) ** 0.5 * int(detail.extent)  # type: ignore[no-any-return]
+    if op in special.FIXED:
+        return 200.0
     if op in ("read", "write", "place", "index"):
         return 2.0 * (len(operands) > 1 or op == "index")
     if op in STRUCTURAL:

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from micrograd_bp.compiler.codegen import vector_math
+from micrograd_bp.compiler.codegen import foreign, vector_math
 from micrograd_bp.compiler.codegen.llvm import Module, literal, repeated, vector
 from micrograd_bp.compiler.runtime import native
+from micrograd_bp.engine import special
 
 _ARITHMETIC = {
     "add": "fadd",
@@ -62,6 +63,9 @@ def compute(
             return _evaluate(ll, op, operands, width)[0]
         arguments = *((kind, x) for x in operands), (kind, "poison"), ("i8", -1), ("i32", 4)
         return ll.call(kind, "llvm.x86.avx512.mask.scalef.pd.512", *arguments)
+    if op in special.FIXED:  # idle lanes hold anything, and some numbers take long
+        safe = [ll.select(active, x, literal(1, width), width) if active else x for x in operands]
+        return foreign.special_function(ll, op, safe, width)
     if width == 1 or op not in vector_math.FUNCTIONS:
         return _lane_by_lane(ll, op, operands, width)
     (x,) = operands

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from itertools import groupby
 from typing import Any
 
-from micrograd_bp.compiler.codegen import phases
+from micrograd_bp.compiler.codegen import foreign, phases
 from micrograd_bp.compiler.codegen.analysis import Uses, varying
 from micrograd_bp.compiler.codegen.instructions import compute
 from micrograd_bp.compiler.codegen.lanes import Buffer, Held, Lanes, Real, Whole
@@ -219,6 +219,13 @@ class _Writer:
                         self._add(j, self._sum(i))
             case "pack":
                 self._pack(i, given, detail.positions)
+            case "lapack":
+                room = self._target(i).buffer
+                for slot, array in zip((x for x in detail.slots if x.is_given), given):
+                    lanes.copy(array, lanes.view(room, slot.start, slot.size))
+                settings = self.place.memory.table(Table(detail.settings, is_integer=True))
+                foreign.lapack(self.ll, detail, self.ll.at(room.base, room.offset), settings.base)
+                return room
             case "result":
                 return self.values[i] if given[0] is None else given[0][detail.position]
             case _:

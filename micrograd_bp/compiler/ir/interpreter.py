@@ -129,6 +129,7 @@ _OTHERS: dict[str, Callable[..., Any]] = {
     ),
     "merge": lambda _, first, *rest: sum(rest, first),
     "product": _product,
+    "lapack": lambda routine, *arrays: routine(*arrays),
     "loop": _loop,
     "cond": _cond,
     "result": lambda result, results: results[result.position],

@@ -8,6 +8,7 @@
 | `index` | a number | a `Check`, with the length that it must fall within |
 | `require` | a condition, a number to show | a `Check` |
 | `read`, `write`, `place`, `pack`, `merge`, `product` | as for the engine's blocks | |
+| `lapack` | the arrays that it starts with | a `Routine` |
 | `loop` | count, state, shares, captured | `Steps` and the body |
 | `cond` | condition, what each body captures | the two bodies |
 | `result` | a `loop` or `cond` | its position and extent |
@@ -31,6 +32,7 @@ CHECKS = frozenset(["index", "require"])
 REGIONS = frozenset(["loop", "cond"])
 CONDITIONS = frozenset(["less", "less_equal", "equal", "not_equal", "and", "or", "is_nothing"])
 _ARRAYS = frozenset(["input", "table", "read", "write", "place", "pack", "product", "result"])
+_ARRAYS |= {"lapack"}
 # All others take numbers, give one, and do nothing else.
 STRUCTURAL = _ARRAYS | CHECKS | REGIONS | {"const", "merge", "same"}
 
@@ -165,6 +167,8 @@ def _detail_words(op: str, detail: Any) -> list[str]:
     if op == "product":
         sizes = ["n" if detail.over == k else getattr(detail, k) for k in ("rows", "depth")]
         return ["{}×{}×{}".format(*sizes, detail.columns)]
+    if op == "lapack":
+        return [detail.name]
     if op == "index":
         return [f"length={detail.length}"]
     return [detail] if op == "const" else [f"#{detail.position}"] if op == "result" else []

@@ -149,6 +149,8 @@ def _suits_lanes(steps: Steps, body: Program) -> bool:
     count = steps.limit or MANY_ROWS
     for instruction in body.walk():
         op, _, detail = instruction
+        if op == "lapack":
+            return False
         if op == "product" and not (count >= MANY_ROWS and _is_small(detail)):
             return False
         if is_parallel(instruction) and (detail[0].limit or 0) >= min(WIDE, 2 * count):

@@ -3,7 +3,7 @@
 from functools import reduce
 from typing import Any
 
-from micrograd_bp.engine import ops
+from micrograd_bp.engine import ops, special
 from micrograd_bp.engine.op import Scalar
 
 
@@ -31,6 +31,8 @@ EXPANSIONS: dict[str, Any] = {
     "sigmoid": _sigmoid,
     "softplus": lambda x: _relu(x) + ops.log1p(ops.exp(-abs(x))),
     "softmax": ops.softmax_share.forward,
+    "xlogy": special.xlogy.forward,
+    "xlog1py": special.xlog1py.forward,
     "sign": lambda x: ops.where(x > 0.0, 1.0, ops.where(x < 0.0, -1.0, x)),
     "relu": _relu,
     "remainder": lambda a, b: _divided(a, b)[1],

@@ -9,7 +9,10 @@ import numpy as np
 
 from micrograd_bp.arrays.protocols import allow_traced_indices
 from micrograd_bp.arrays.whole.indexing import compactly
+from micrograd_bp.compiler.ir import dependence
 from micrograd_bp.compiler.ir.builder import Region
+from micrograd_bp.compiler.ir.fusion import Fuser
+from micrograd_bp.compiler.ir.passes import simplified
 from micrograd_bp.compiler.ir.program import Check, Input, Table
 from micrograd_bp.compiler.tracing.bodies import Body, Source
 from micrograd_bp.compiler.tracing.outside import TracedValue
@@ -54,6 +57,7 @@ class Trace(Recorder):
         self.substitutes: dict[Value, Callable[[], Value]] = {}  # for some Values from outside
         self.drafts: list[Draft] = []  # that are open
         self.packs: dict[bytes, tuple[Scalar, list[Scalar]]] = {}
+        self.attempt: Any = None  # the innermost of `engine.conditions`
         self.records: Any = None  # those of `control`
         self.last_checks: list[Callable[[], None]] = []
         self.faults: list[tuple[str, str]] = []  # what they found, and where
@@ -219,6 +223,19 @@ class Trace(Recorder):
                 TracedValue(self.symbol(n)) if is_value else self.symbol(n) for n, is_value in kinds
             ]
             return draft.body(function(*inputs), inputs)
+
+    def reached_by(self, body: Body) -> list[frozenset[int]]:
+        """For a body of one array. It comes with what it captures, which may be known."""
+        closed, wanted = Fuser(), [self.number(data_of(x)) for x in body.captured]
+        first = closed.input(inputs_of(body)[0].extent)
+        behind = set(todo := list(wanted))
+        for i in todo:
+            todo += (new := set(self.code[i][1]) - behind)
+            behind |= new
+        moved: Any = {i: closed.input(self.extent(i)) for i in behind if self.code[i][0] == "input"}
+        closed.bring(self.code, list(wanted), moved)
+        outputs = closed.inline(body.program, [first, *(moved[i] for i in wanted)])
+        return dependence.reached_by(simplified(closed.program(closed.close(), outputs)[0]))
 
     def snapshot(self, roots: dict[str, object]) -> Snapshot:
         return Snapshot(roots, is_brief=True)

@@ -1,6 +1,5 @@
 """Variables, containers, objects and arrays, all seen as things that hold something under keys."""
 
-import numbers
 from contextlib import suppress
 from types import CellType, MemberDescriptorType, SimpleNamespace
 from typing import Any, NoReturn
@@ -51,7 +50,6 @@ _USES = "bool float int index hash str format len iter getitem setitem contains 
 _USES += " eq ne lt le gt ge add radd sub rsub mul rmul truediv rtruediv pow rpow"
 for _name in _USES.split():
     setattr(Lost, f"__{_name}__", Lost.refuse)
-numbers.Real.register(Lost)  # so that it is asked for its number
 
 
 def is_record(x: object) -> bool:

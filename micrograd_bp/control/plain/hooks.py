@@ -9,6 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from micrograd_bp.arrays import ufuncs
+from micrograd_bp.arrays.scientific import calls as scientific
+from micrograd_bp.arrays.scientific.sparse import matmul
 from micrograd_bp.control import journal
 from micrograd_bp.control.plain import (
     aliases,
@@ -20,8 +23,10 @@ from micrograd_bp.control.plain import (
     substitutes,
 )
 from micrograd_bp.control.plain.flow import Flow
+from micrograd_bp.control.plain.vectorize import vectorized
 from micrograd_bp.control.rewrite.functions import Rewritten, rewritten
 from micrograd_bp.engine import Op, frames, scope
+from micrograd_bp.engine.conditions import Attempt
 
 _GIVEN_A_FUNCTION = {id(f) for f in (map, filter, functools.reduce, np.apply_along_axis)}
 _RESIZING = {
@@ -36,36 +41,43 @@ _RESIZING = {
     "popitem",
 }
 _WRITING = _RESIZING | {"sort", "reverse", "fill", "put"}
-_LIBRARIES_OWN = frozenset([Op, np.ufunc])
 
 
 def callee(f: Any) -> Any:
     """What to call in place of f."""
     kind = type(f)
-    if kind in _LIBRARIES_OWN or (call := scope.this_thread.call) is None:
+    if kind is Op or (call := scope.this_thread.call) is None:
         return f
     is_traced = scope.tracer() is not None if scope.tracers else False
     if found := (substitutes.TRACED if is_traced else substitutes.EAGER).get(id(f)):
         return found
+    if kind is np.ufunc:
+        return scientific.with_arrays(f) if f.__name__ in ufuncs.SPECIAL else f
     if kind is FunctionType:
         if frames.is_library(f.__globals__.get("__name__"), call.home):
-            return f
+            return scientific.substitute(f) or f
         made = _for_a_trace(f) if is_traced else rewritten(f, False)
         return made.of(f, _CELL) if made else f
     if kind is MethodType:
         inner = callee(f.__func__)
-        return f if inner is f.__func__ else MethodType(inner, f.__self__)
+        return (
+            (scientific.substitute(f) or f)
+            if inner is f.__func__
+            else MethodType(inner, f.__self__)
+        )
     if id(f) in _GIVEN_A_FUNCTION:
         return lambda first, *args, **options: f(callee(first), *args, **options)
     if kind is BuiltinFunctionType:
         return _built_in(f)
     if kind is partial:
         return partial(callee(f.func), *f.args, **f.keywords)
+    if kind is np.vectorize and callable(f.pyfunc):
+        return partial(vectorized, f)
     if isinstance(f, type):
         return _constructor(f)
     method = next((vars(x)["__call__"] for x in kind.__mro__ if "__call__" in vars(x)), None)
     is_rewritten = type(method) is FunctionType and (inner := callee(method)) is not method
-    return MethodType(inner, f) if is_rewritten else f
+    return MethodType(inner, f) if is_rewritten else scientific.substitute(f) or f
 
 
 def _for_a_trace(f: FunctionType) -> Rewritten | None:
@@ -132,7 +144,9 @@ _CELL = CellType(
         callee=callee,
         attribute=attribute,
         header=header,
+        matmul=matmul,
         Flow=Flow,
+        Attempt=Attempt,
         followed=rows.followed,
         formatted=substitutes.formatted,
         reported=frames.reported,

@@ -14,6 +14,7 @@ from micrograd_bp.arrays.whole.array import TracedArray
 from micrograd_bp.control.plain import subscripts
 from micrograd_bp.control.plain.holders import Record
 from micrograd_bp.control.plain.lists import TracedList, has_weights_in_rows
+from micrograd_bp.control.plain.selections import Selection
 from micrograd_bp.engine import ops
 from micrograd_bp.engine.blocks.block import tracer
 from micrograd_bp.engine.op import Operand, Scalar, Traced
@@ -109,7 +110,7 @@ def _least(a: Scalar, b: Scalar) -> Scalar:
 def length_of(x: Any) -> Scalar:
     if type(x) is Range:
         return x.count * (x.count > 0)
-    return x.length if type(x) is TracedList else len(x)
+    return x.length if type(x) is TracedList else x.shape[0] if type(x) is Selection else len(x)
 
 
 def rows_of(x: Any) -> Rows | None:

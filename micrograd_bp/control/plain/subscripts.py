@@ -11,9 +11,11 @@ from micrograd_bp.arrays.conversion import holds_operands, is_pandas, plain
 from micrograd_bp.arrays.value_array import MaskArray, ValueArray, is_traced_mask
 from micrograd_bp.arrays.whole import indexing
 from micrograd_bp.arrays.whole.array import TracedArray, lifted
+from micrograd_bp.arrays.whole.loops import is_boolean
 from micrograd_bp.control.plain import aliases
 from micrograd_bp.control.plain.lists import TracedList, has_weights_in_rows, trace_list
 from micrograd_bp.control.plain.references import promote
+from micrograd_bp.control.plain.selections import Selection, assigned, is_selecting
 from micrograd_bp.control.plain.watches import records
 from micrograd_bp.engine import scope
 from micrograd_bp.engine.blocks.block import tracer
@@ -45,6 +47,10 @@ def read(x: Any, key: Any) -> Any:
     kind = type(x)
     if type(key) is int or not _is_traced(key) or not scope.tracer():
         return x[key]
+    if is_selecting(x, key):
+        return Selection.of(x, key)
+    if type(key) is Selection and isinstance(x, np.ndarray) and not is_boolean(key.rows):
+        return Selection(read(x, np.where(key.wide_mask, key.rows, 0)), key.mask)
     if kind in (list, tuple, range):
         if type(key) is slice:
             return (list if kind is range else kind)(_table(x, key)[key])
@@ -140,6 +146,8 @@ class Place:
         box = self.box
         _descend(box, self.path, is_for_a_write=True)
         is_traced = type(key) is not int and bool(scope.tracer()) and _is_traced(key)
+        if is_traced and is_selecting(box[0], key):
+            (key, x), is_traced = assigned(box[0], key, x), False
         if is_traced and type(key) is list and isinstance(box[0], np.ndarray):  # a swap of rows
             rows = np.broadcast_to(np.copy(x), (len(key), *box[0].shape[1:]))
             for k, row in zip(key, rows):
@@ -208,6 +216,9 @@ class _Updating:
         box, path = _state(self)
         _descend(box, path, is_for_a_write=True)
         object.__setattr__(self, "_mg_path", ())
+        if scope.tracer() and is_selecting(box[0], key):
+            (selection := Selection.of(box[0], key)).is_nameless = True
+            return selection
         if type(key) is not int and scope.tracer() and _is_traced(key):
             _make_indexable(box)
         if not isinstance(box[0], np.ndarray):

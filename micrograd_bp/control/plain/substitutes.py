@@ -14,8 +14,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from micrograd_bp.arrays import ufuncs
-from micrograd_bp.arrays.conversion import holds_operands
+from micrograd_bp.arrays import functions, ordering, ufuncs
+from micrograd_bp.arrays.any_array import has_ours
+from micrograd_bp.arrays.scientific.calls import with_arrays
 from micrograd_bp.arrays.value_array import (
     MaskArray,
     ValueArray,
@@ -32,10 +33,10 @@ from micrograd_bp.control.plain.branching import truth
 from micrograd_bp.control.plain.holders import is_record
 from micrograd_bp.control.plain.lists import TracedList
 from micrograd_bp.control.plain.subscripts import Place, before_write
-from micrograd_bp.engine import Value, handlers, ops, scope
+from micrograd_bp.engine import Value, handlers, ops, scope, special
 from micrograd_bp.engine.calls import callee
 from micrograd_bp.engine.functions import dot
-from micrograd_bp.engine.op import Listed, Operand, Scalar, Traced, is_number
+from micrograd_bp.engine.op import Listed, Operand, Scalar, Traced, as_number, is_number
 from micrograd_bp.engine.refusals import refuse
 from micrograd_bp.engine.spans import span_of
 from micrograd_bp.engine.value import data_of
@@ -68,7 +69,8 @@ _MATH: dict[str, Callable[..., Scalar]] = {
     "remainder": lambda a, b: a - b * ops.rint(ops.divide(data_of(a), data_of(b))),
     "log": _log,
     "hypot": _hypot,
-    **{name: partial(_refuse, name) for name in ("gamma", "lgamma", "modf", "frexp", "nextafter")},
+    **{name: partial(_refuse, name) for name in ("modf", "frexp", "nextafter")},
+    "lgamma": special.gammaln,
     "ldexp": lambda x, exponent: x * ops.fixed_power(2.0, data_of(exponent)),
 }
 _TESTS = {name: ufuncs.CONDITIONS[name] for name in ("isnan", "isinf", "isfinite")}
@@ -141,19 +143,11 @@ def _int(kind: type, *args: Any, **options: Any) -> Any:
     return x.__trunc__().retyped(kind is not int, is_whole=True)  # type: ignore[attr-defined]
 
 
-def _has_ours(x: Any) -> bool:
-    if type(x) is list or type(x) is tuple:
-        return not set(map(type, x)) <= {float, int} and any(map(_has_ours, x))
-    if type(x) is np.ndarray:
-        return holds_operands(x)
-    return isinstance(x, Operand | Listed) or type(x) in _OURS
-
-
 def _array(original: Callable[..., Any], object: Any, dtype: Any = None, **options: Any) -> Any:
     """NumPy would make an array of bare objects, or ask each for its number."""
     is_whole = dtype is not None and bool(scope.tracer()) and np.dtype(dtype) == int
     is_known = dtype is None or np.dtype(dtype) == float or is_whole
-    if not (is_known and _has_ours(object)) or options.keys() - {"copy", "ndmin"}:
+    if not (is_known and has_ours(object)) or options.keys() - {"copy", "ndmin"}:
         return original(object, dtype, **options)
     x = object.unlisted() if isinstance(object, Listed) else object
     if type(x) in _OURS:
@@ -173,7 +167,7 @@ def _array(original: Callable[..., Any], object: Any, dtype: Any = None, **optio
 
 
 def _full(shape: Any, fill_value: Any, dtype: Any = None, **options: Any) -> Any:
-    if not _has_ours(fill_value):
+    if not has_ours(fill_value):
         return np.full(shape, fill_value, dtype, **options)
     x = _array(np.array, fill_value, dtype, ndmin=1)
     box = [np.zeros(shape, stand_in(x).dtype, **options)]
@@ -186,7 +180,7 @@ def writing(function: Callable[..., Any]) -> Callable[..., Any]:
 
     def substitute(*args: Any, **options: Any) -> Any:
         box, args = [args[0]], args[1:]
-        before_write(box, _has_ours(args))
+        before_write(box, has_ours(args))
         return function(box[0], *args, **options)
 
     return substitute
@@ -199,6 +193,10 @@ def filling(box: list[Any], value: Any) -> None:
 def _abs(x: Any) -> Any:
     is_users = type(x) not in (Value, float) and is_record(x) and hasattr(x, "__abs__")
     return callee(x.__abs__)() if is_users else abs(x)
+
+
+def _complex(*args: Any) -> Any:
+    return as_number(1j) if has_ours(args) else complex(*args)  # which refuses
 
 
 def _list(*items: Any) -> Any:
@@ -238,7 +236,13 @@ EAGER: dict[int, Callable[..., Any]] = {
     **{id(kind): partial(_float, kind) for kind in (float, np.float64)},
     **{id(f): partial(_array, f) for f in (np.array, np.asarray, np.asanyarray)},
     id(np.full): _full,
+    **{
+        id(f): with_arrays(f)
+        for name in (*functions.ON_ANY_ARRAY, *ordering.POSITIONS, "round", "clip", "max", "min")
+        for f in [getattr(np.linalg, name, None) or getattr(np, name)]
+    },
     id(abs): _abs,
+    id(complex): _complex,
     id(divmod): _divmod,
     id(isinstance): questions.is_instance,
     id(type): questions.type_of,

@@ -33,6 +33,13 @@ class Eager(ast.NodeTransformer):
         node.func = expression("_mg.callee(F)", node.func, F=node.func)
         return node
 
+    def visit_BinOp(self, node: ast.BinOp) -> Any:
+        self.generic_visit(node)
+        is_product = isinstance(node.op, ast.MatMult)
+        return (
+            expression("_mg.matmul(X, Y)", node, X=node.left, Y=node.right) if is_product else node
+        )
+
     def visit_Attribute(self, node: ast.Attribute) -> Any:
         self.generic_visit(node)
         if node.attr in self.properties and isinstance(node.ctx, ast.Load):
@@ -237,10 +244,9 @@ class Traced(Eager):
         return expression("_mg.reported(lambda: X)", node, X=self.visit(node))
 
     def visit_BinOp(self, node: ast.BinOp) -> Any:
-        self.generic_visit(node)
         if isinstance(node.op, ast.Mod) and type(getattr(node.left, "value", 0)) is str:
-            return expression("_mg.formatted(X, Y)", node, X=node.left, Y=node.right)
-        return node
+            return expression("_mg.formatted(X, Y)", node, X=node.left, Y=self.visit(node.right))
+        return super().visit_BinOp(node)
 
 
 def _comparison(node: ast.Compare) -> Any:

@@ -6,7 +6,7 @@ import weakref
 from types import CellType, CodeType, FunctionType
 from typing import NamedTuple
 
-from micrograd_bp.control.rewrite import expressions, names, statements, templates
+from micrograd_bp.control.rewrite import attempts, expressions, names, statements, templates
 from micrograd_bp.control.rewrite.source import Source, compiled, source_of
 
 _SEE_THE_FRAME = {"locals", "vars", "eval", "exec", "dir", "breakpoint", "_mg"}
@@ -48,6 +48,8 @@ def _rewrite(source: Source, code: CodeType, is_traced: bool) -> Rewritten | Non
     body = node.body
     if not isinstance(body, list):
         body = templates.statements("return X", body, X=body)
+    if is_traced:
+        body = attempts.Attempts().visit(ast.Module(body, [])).body
     outer = {kind: names.declared(kind, *body) for kind in (ast.Global, ast.Nonlocal)}
     own = (names.assigned(*body) | names.parameters(node)).difference(*outer.values())
     if is_traced:

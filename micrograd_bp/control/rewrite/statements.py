@@ -54,6 +54,13 @@ def lowered(block: list[ast.stmt]) -> list[ast.stmt]:
         if isinstance(node, ast.If) and (_must_leave(node.body) or _must_leave(node.orelse)):
             (node.orelse if _must_leave(node.body) else node.body).extend(rest)
             rest = []
+        if (
+            type(node) is ast.Try
+            and all(_must_leave(x.body) for x in node.handlers)
+            and not node.finalbody
+        ):
+            node.orelse, rest = node.orelse + rest, []
+            may_leave = True
         for owner, field in _blocks(node):
             setattr(owner, field, lowered(getattr(owner, field)))
         if isinstance(node, ast.Try) and may_leave:

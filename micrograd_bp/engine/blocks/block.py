@@ -144,6 +144,12 @@ class Result(Rule):
             return record(self, (whole,), (whole._number,))
         return self.evaluate([whole])
 
+    def of(self, hub: Value, number: float) -> Value:
+        """Outside a trace, where the number has been computed already."""
+        node = Value(number)
+        node._rule, node._operands, node._inputs = self, (hub,), (hub._number,)
+        return node
+
     def evaluate(self, inputs: Sequence[Scalar], is_numpy: bool | None = None) -> Scalar:
         return tracer().result(inputs[0], self.position)
 

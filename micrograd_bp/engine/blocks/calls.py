@@ -46,13 +46,8 @@ def linked(function: Any, inputs: Sequence[Given], outputs: Sequence[Any]) -> li
         hub._rule, hub._number = _Single(call), outputs[0]
         return [Given(outputs[0], [hub])]
 
-    def result(position: int, number: float) -> Value:
-        node = Value(number)
-        node._rule, node._operands, node._inputs = Result(position), (hub,), (hub._number,)
-        return node
-
     return [
-        Given(x, list(map(result, range(start, start + np.size(x)), np.ravel(x).tolist())))
+        Given(x, [Result(k).of(hub, y) for k, y in enumerate(np.ravel(x).tolist(), start)])
         for x, start in zip(outputs, call.starts)
     ]
 
@@ -63,7 +58,11 @@ class Call(Block):
     def __init__(self, function: Any, inputs: Sequence[Given], sizes: Sequence[int]) -> None:
         self.function, self.sizes, self.starts = function, sizes, list(accumulate(sizes, initial=0))
         self.inputs = [
-            Given(x.numbers if type(x.numbers) is float else x.numbers.copy(), (), x.positions)
+            Given(
+                x.numbers if type(x.numbers) is float else x.numbers.copy(),
+                (),
+                x.positions if x.values else (),
+            )
             for x in inputs
         ]
         ends = list(accumulate((len(x.values) for x in inputs), initial=0))
@@ -102,8 +101,9 @@ class Call(Block):
             return [marked(found[k], extents[k]) for k in range(n) if active[k]]
 
         more = [body.extents[k] for k, _ in forms]
-        function = self.function.derivative(("pull", forms, active), pullback, more, as_graph)
         given = [_scattered(seeds[k], self.sizes[k], body.extents[k]) for k, _ in forms]
+        is_linked = as_graph or any(x.values for x in given)
+        function = self.function.derivative(("pull", forms, active), pullback, more, is_linked)
         sizes = [np.size(x.numbers) for x, is_active in zip(self.inputs, active) if is_active]
         found = iter(function([*self._given(inputs, as_graph), *given], sizes))
         return [
@@ -127,7 +127,8 @@ class Call(Block):
             return [marked(each.get(0), extent) for each, extent in zip(found, body.extents)]
 
         more = [extents[k] for k in active]
-        function = self.function.derivative(("push", *active), pushforward, more, as_graph)
+        is_linked = as_graph or any(isinstance(x, Value) for t in tangents for x in t.values())
+        function = self.function.derivative(("push", *active), pushforward, more, is_linked)
         seeds: dict[int, dict[int, dict[int, Gradient]]] = {}
         for k in active:
             for position, each in zip(self.inputs[k].positions, tangents[self.spans[k]]):

@@ -1,5 +1,6 @@
 """Reverse and forward mode over a sorted graph, on its numbers or as more graph."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -50,9 +51,14 @@ class Graph:
         return list(map(gradients.get, self.inputs))
 
     def push(
-        self, seeds: Iterable[Tangents], push_block: Callable[..., Any] | None = None
+        self,
+        seeds: Iterable[Tangents],
+        push_block: Callable[..., Any] | None = None,
+        is_sparse: bool = False,
     ) -> list[Tangents]:
         """Carry all the directions at once; each node keeps only those that reach it."""
+        users = (self.outputs, *(node._operands for node in self.order)) if is_sparse else ()
+        uses = Counter(id(x) for each in users for x in each)
         tangents: dict[Value, Any] = {x: seed for x, seed in zip(self.inputs, seeds) if seed}
         for node in self.order:
             if tangents.keys().isdisjoint(node._operands):
@@ -62,12 +68,20 @@ class Graph:
                 if found := self._push_block(node, given, push_block):
                     tangents[node] = found
                 continue
-            sums = tangents[node] = {}
+            sums: Tangents = {}
             partials = node._rule.partials(*(_as_values(node) if self.as_graph else node._inputs))
             for operand, partial in zip(node._operands, partials):
-                if partial is not None and operand in tangents:
-                    for j, tangent in tangents[operand].items():
-                        sums[j] = sums[j] + tangent * partial if j in sums else tangent * partial
+                if partial is None or operand not in tangents:
+                    continue
+                terms = tangents[operand]
+                if uses and type(partial) is float:
+                    if not partial:
+                        continue
+                    if partial == 1.0 and uses[id(operand)] == 1 and len(terms) > len(sums):
+                        sums, terms = terms, sums  # or a long sum would copy them for each term
+                for j, tangent in terms.items():
+                    sums[j] = sums[j] + tangent * partial if j in sums else tangent * partial
+            tangents[node] = sums
         return [tangents.get(x, {}) if isinstance(x, Value) else {} for x in self.outputs]
 
     def _push_block(self, node: Value, given: list[Any], push: Callable[..., Any] | None) -> Any:
@@ -92,7 +106,7 @@ def pull_through(
     wanted: Sequence[bool],
 ) -> list[Gradient]:
     """Run a body again, and sweep back through it."""
-    found = iter(_run(body, inputs, wanted).pull(gradients.items()))
+    found = iter(graph_of(body, inputs, wanted).pull(gradients.items()))
     return [next(found) if is_wanted else None for is_wanted in wanted]
 
 
@@ -100,7 +114,7 @@ def push_through(
     body: Body, inputs: Sequence[Scalar], tangents: Sequence[Tangents]
 ) -> tuple[Sequence[Scalar], list[Tangents]]:
     """A body's outputs, and their tangents."""
-    graph = _run(body, inputs, list(map(bool, tangents)))
+    graph = graph_of(body, inputs, list(map(bool, tangents)))
     pushed = graph.push(filter(None, tangents))
     outputs = graph.outputs
     if not graph.as_graph:
@@ -108,7 +122,7 @@ def push_through(
     return outputs, pushed
 
 
-def _run(
+def graph_of(
     body: Callable[..., list[Scalar]], inputs: Sequence[Scalar], active: Sequence[bool]
 ) -> Graph:
     since = scope.tick()

@@ -1,0 +1,59 @@
+"""LAPACK's steps spelt out, for traces of matrices so small that a call would be most of the cost.
+
+They are plain arithmetic, so they need no rule, and a loop of them can have the vector lanes.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from micrograd_bp.engine import scope
+from micrograd_bp.engine.op import Scalar
+
+SMALL = 4  # rows
+
+
+def suits(a: Any) -> bool:
+    return len(a) <= SMALL and scope.tracer() is not None
+
+
+def eliminated(a: Any, b: Any = None) -> tuple[Any, list[Any], Scalar]:
+    """By Gauss, with partial pivoting: the upper factor, b's rows, and the sign of the swaps."""
+    n = len(a)
+    sign: Scalar = 1.0
+    sides = [list(a)] + ([] if b is None else [list(b)])
+    rows = sides[0]
+    for k in range(n):
+        for i in range(k + 1, n):
+            is_larger = abs(rows[i][k]) > abs(rows[k][k])
+            sign = np.where(is_larger, -sign, sign)
+            for x in sides:
+                x[k], x[i] = np.where(is_larger, x[i], x[k]), np.where(is_larger, x[k], x[i])
+        for i in range(k + 1, n):
+            factor = rows[i][k] / np.where(rows[k][k] == 0, 1.0, rows[k][k])
+            for x in sides:
+                x[i] = x[i] - factor * x[k]
+    return np.stack(rows), sides[-1], sign
+
+
+def solve_lower(a: Any, b: Any, is_transposed: bool) -> Any:
+    order, found = range(len(a))[:: -1 if is_transposed else 1], dict[int, Any]()
+    for i in order:
+        rest = b[i]
+        for j, x in found.items():
+            rest = rest - (a[j, i] if is_transposed else a[i, j]) * x
+        found[i] = rest / a[i, i]
+    return np.stack([found[i] for i in range(len(a))])
+
+
+def cholesky(a: Any) -> tuple[Any, Scalar]:
+    """The factor, and whether it exists."""
+    rows, exists = [[0.0] * len(a) for _ in a], np.True_
+    for i, row in enumerate(rows):
+        for j in range(i + 1):
+            rest = a[i, j]
+            for k in range(j):
+                rest = rest - row[k] * rows[j][k]
+            row[j] = rest / rows[j][j] if j < i else np.sqrt(rest)
+        exists = exists & ~(rest <= 0)
+    return np.stack(list(map(np.stack, rows))), exists

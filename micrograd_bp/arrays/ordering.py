@@ -1,0 +1,220 @@
+"""Sorting and searching: by NumPy where the numbers are known, and by loops where they are not."""
+
+import math
+from collections.abc import Callable, Sequence
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from micrograd_bp.arrays.any_array import data, has_ours, real, stacked
+from micrograd_bp.arrays.conversion import plain
+from micrograd_bp.arrays.value_array import known_numbers, wrap
+from micrograd_bp.arrays.whole.array import TracedArray, around, lifted
+from micrograd_bp.arrays.whole.loops import as_whole, elementwise, flat, is_boolean, tabulate
+from micrograd_bp.arrays.whole.reductions import variation
+from micrograd_bp.engine import ops, scope
+from micrograd_bp.engine.blocks.block import NUMBER
+from micrograd_bp.engine.blocks.linear import Place, Read
+from micrograd_bp.engine.blocks.loops import Outcome, loop
+from micrograd_bp.engine.conditions import require
+from micrograd_bp.engine.op import Scalar
+from micrograd_bp.engine.ops import where
+from micrograd_bp.engine.refusals import refuse
+
+
+def _at(node: Scalar, position: Scalar) -> Scalar:
+    return Read(0, [1])(node, position)[0]
+
+
+def _precedes(a: Scalar, b: Scalar) -> Scalar:
+    """NaNs come last."""
+    return (a < b) | ((a == a) & (b != b))
+
+
+def _merge_sort(line: Any) -> Sequence[Scalar]:
+    """The traced numbers in order, and where each was. It is stable."""
+    n = len(line)
+
+    def double_the_runs(_: Scalar, state: Sequence[Scalar], __: object) -> Outcome:
+        keys, order, width = state
+
+        def take_one(k: Scalar, cursors: Sequence[Scalar], _: object) -> Outcome:
+            middle, end = ops.minimum(k + width, n), ops.minimum(k + 2 * width, n)
+            fresh = zip((k, middle, middle, end), cursors)
+            i, j, middle, end = (where(k == cursors[3], *pair) for pair in fresh)
+            a, b = _at(keys, ops.minimum(i, n - 1)), _at(keys, ops.minimum(j, n - 1))
+            is_right = (j < end) & ((i >= middle) | _precedes(b, a))
+            taken = [where(is_right, b, a), _at(order, where(is_right, j, i))]
+            return [i + 1.0 - is_right, j + is_right, middle, end], taken, ()
+
+        return [*loop(take_one, n, [0.0] * 4)[1], 2.0 * width], (), ()
+
+    start = [flat(data(line)), flat(np.arange(float(n))), 1.0]
+    return loop(double_the_runs, max(1, (n - 1).bit_length()), start)[0][:2]
+
+
+def _sorted_in_trace(line: Any) -> Any:
+    (keys, order), n, node = _merge_sort(line), len(line), flat(line)
+
+    def first_of_ties(k: Scalar, state: Sequence[Scalar], key: Sequence[Scalar]) -> Outcome:
+        first = where(key[0] == state[1], state[0], k)
+        return [first, key[0]], [first], ()
+
+    def add_to_first(_: Scalar, __: object, shares: Sequence[Scalar]) -> Outcome:
+        terms = variation(_at(node, shares[1])), 1.0
+        return (), (), [Place(0, [1], n)(x, shares[0])[0] for x in terms]
+
+    _, (firsts,), _ = loop(first_of_ties, n, [0.0, math.nan], [(keys, NUMBER)])
+    _, _, (sums, counts) = loop(add_to_first, n, xs=[(firsts, NUMBER), (order, NUMBER)])
+    return elementwise(
+        lambda key, first: key - (0.0 - _at(sums, first)) / _at(counts, first),
+        [TracedArray.of(keys), TracedArray.of(firsts)],
+    )
+
+
+def _sorted(line: Any) -> Any:
+    """Equal numbers share their gradients equally."""
+    if scope.tracer() and len(line) > 1:
+        return _sorted_in_trace(line)
+    xs, result = plain(line).tolist(), []
+    numbers = known_numbers(line).tolist() if len(xs) > 1 else [0.0] * len(xs)
+    for _, group in groupby(np.argsort(numbers).tolist(), numbers.__getitem__):
+        tied = [xs[i] for i in group]
+        result += [ops.greatest(*tied) if len(tied) > 1 else tied[0]] * len(tied)
+    return wrap(np.fromiter(result, object, len(result)))
+
+
+def _along(function: Callable[[Any], Any], a: Any, axis: int | None) -> Any:
+    lines = np.ravel(real(a)) if axis is None else np.moveaxis(real(a), axis, -1)
+    return np.moveaxis(stacked(lambda line: [function(line)], 1, lines)[0], -1, axis or 0)
+
+
+def sort(a: Any, axis: int | None = -1, kind: Any = None, stable: Any = None) -> Any:
+    result = np.copy(_along(_sorted, a, axis))
+    return result != 0 if is_boolean(a) else result
+
+
+def _argsort(a: Any, axis: int | None = -1, kind: Any = None, stable: Any = None) -> Any:
+    return as_whole(_along(lambda line: around(_merge_sort(line)[1], line.shape), a, axis))
+
+
+def _position_of(extreme: Callable[..., Any], neutral: float | None = None) -> Callable[..., Any]:
+    """With `neutral`, NaNs are skipped."""
+
+    def first(a: Any, axis: int | None = None, keepdims: bool = False) -> Any:
+        a = data(real(a))
+        if neutral is not None:
+            require(np.all(np.any(a == a, axis)), ValueError, "All-NaN slice encountered")
+            a = np.where(a == a, a, neutral)
+        is_best = (a == extreme(a, axis, keepdims=True)) | (a != a)
+        shape = [n if axis is None or k == axis % a.ndim else 1 for k, n in enumerate(np.shape(a))]
+        positions = np.arange(float(math.prod(shape))).reshape(shape)
+        return as_whole(np.min(np.where(is_best, positions, math.inf), axis, keepdims=keepdims))
+
+    return first
+
+
+def _searchsorted(a: Any, v: Any, side: str = "left") -> Any:
+    n, node = len(a := data(real(a))), flat(a)
+
+    def count(x: Scalar) -> Scalar:
+        found: Scalar = 0.0
+        for bit in reversed(range(n.bit_length())):
+            last = _at(node, ops.minimum(found + 2.0**bit, n) - 1.0)
+            is_past = _precedes(x, last) == 0.0 if side == "right" else _precedes(last, x)
+            found = where((found + 2.0**bit <= n) & is_past, found + 2.0**bit, found)
+        return found
+
+    np.searchsorted([0], 0, side)  # type: ignore[call-overload]  # for NumPy's error
+    v = data(real(v))
+    return as_whole(around(tabulate(count, [v], np.shape(v)), np.shape(v)))
+
+
+# Their results are integers, which NumPy finds from the bare numbers unless they are traced.
+POSITIONS: dict[str, Callable[..., Any]] = {
+    "argsort": _argsort,
+    "argmax": _position_of(np.max),
+    "argmin": _position_of(np.min),
+    "nanargmax": _position_of(np.max, -math.inf),
+    "nanargmin": _position_of(np.min, math.inf),
+    "searchsorted": _searchsorted,
+}
+
+
+def _taken(a: Any, positions: Any) -> Any:
+    return lifted(a)[positions] if has_ours(positions) else a[positions]
+
+
+def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
+    """At a knot, the slope is the one between its two that is nearest to 0."""
+    x, xp, fp = real(x), real(xp), real(fp)
+    np.interp(0.0, np.empty(np.shape(xp)), np.empty(np.shape(fp)))  # for NumPy's errors
+    require(np.all(np.diff(data(xp)) >= 0), TypeError, "np.interp needs an increasing xp")
+    after = np.searchsorted(data(xp), data(x), "right")
+    knots = [np.minimum(np.maximum(after + k, 0), len(xp) - 1) for k in (-2, -1, 0)]
+    xs, ys = ([_taken(a, k) for k in knots] for a in (xp, fp))
+    before, slope = (
+        (ys[k + 1] - ys[k]) / np.where(xs[k + 1] == xs[k], 1.0, xs[k + 1] - xs[k]) for k in (0, 1)
+    )
+    least = np.where(before * slope > 0, np.where(abs(before) < abs(slope), before, slope), 0.0)
+    is_left, is_right = x < xp[0], x > xp[-1]
+    gap = np.where(is_left | is_right, 0.0, x - xs[1])
+    y = ys[1] + np.where(x == xs[1], least, slope) * gap
+    y = np.where(is_left, fp[0] if left is None else left, y)
+    return real(np.where(is_right, fp[-1] if right is None else right, y))
+
+
+def partition(a: Any, kth: Any, axis: int | None = -1, kind: Any = None) -> Any:
+    order = np.argpartition(known_numbers(a), kth, axis)
+    return np.take_along_axis(a, order, axis)
+
+
+def unique(ar: Any, **options: Any) -> Any:
+    if options.get("axis") is not None:
+        refuse("np.unique cannot take axis= on Values")
+    found = np.unique(known_numbers(ar), **options)
+    ordered = sort(ar, None)
+    numbers, *rest = found if isinstance(found, tuple) else [found]
+    picked = ordered[np.searchsorted(known_numbers(ordered), numbers)]
+    return (picked, *rest) if rest else picked
+
+
+def quantiles(scale: float, skips_nans: bool) -> Callable[..., Any]:
+    def one(ordered: Any, q: float, method: Any) -> Scalar:
+        count = np.sum(ordered == ordered) if skips_nans else len(ordered)
+        if has_ours(count):
+            if method != "linear":
+                refuse("a quantile that skips NaNs compiles with method='linear' only")
+            position = q * np.maximum(count - 1.0, 0.0)
+        elif count:
+            position = np.quantile(np.arange(count), q, method=method)
+        else:
+            return math.nan
+        low, high = (_taken(ordered, as_whole(end(position))) for end in (np.floor, np.ceil))
+        share = position % 1
+        if has_ours(share) or share:
+            low = where(share == 0, low, low * (1 - share) + high * share)
+        witness = ordered[0 if skips_nans else -1]
+        return where(witness != witness, math.nan, low)
+
+    def quantile(
+        a: Any,
+        q: Any = scale / 2,
+        axis: Any = None,
+        overwrite_input: bool = False,
+        method: str = "linear",
+        keepdims: bool = False,
+    ) -> Any:
+        a, levels = np.atleast_1d(real(a)), np.asarray(q, float) / scale
+        np.quantile([0], levels)  # for NumPy's error
+        axes = normalize_axis_tuple(range(a.ndim) if axis is None else axis, a.ndim)
+        rest = a.ndim - len(axes)
+        lines = np.moveaxis(a, axes, range(rest, a.ndim))
+        lines = lines.reshape(*lines.shape[:rest], math.prod(lines.shape[rest:]))
+        found = stacked(lambda x: [one(x, q, method) for q in levels.flat], 1, sort(lines))
+        result = np.reshape(np.stack(found), levels.shape + lines.shape[:-1])
+        return np.expand_dims(result, [levels.ndim + k for k in axes]) if keepdims else real(result)
+
+    return quantile

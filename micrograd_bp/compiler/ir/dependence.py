@@ -1,0 +1,265 @@
+"""Which entries of one input can reach each entry of the output, whatever the other inputs are.
+
+The program is run on what is known: a number is a float, or None if it could be any, or the set of
+the entries that it depends on. Both sides of an unknown condition count.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from micrograd_bp.compiler.ir.interpreter import ARITHMETIC
+from micrograd_bp.compiler.ir.program import CONDITIONS, Program, result_extents
+from micrograd_bp.engine.op import quietly
+
+Known: TypeAlias = float | frozenset[int] | None
+
+
+def reached_by(program: Program) -> list[frozenset[int]]:
+    """For the first input and the only output, which are arrays."""
+    first, *others = (detail.extent for _, _, detail in program.code[: program.inputs])
+    inputs: list[Any] = [_Array({k: frozenset([k]) for k in range(first)}, first)]
+    with quietly():
+        (found,) = _run(program, inputs + [_Array({}, n, None) if n else None for n in others])
+    return [x if type(x) is frozenset else frozenset() for x in found.listed()]
+
+
+class _Array:
+    """Some entries, and what the rest are. A write hands the entries on to the new array, and
+    leaves the old one a way to get them back; so it costs no more than it writes."""
+
+    def __init__(self, entries: dict[int, Known], extent: int, rest: Known = -0.0) -> None:
+        self._entries, self.extent, self.rest = entries, extent, rest
+        self._heir: _Array | None = None  # then `_entries` are those that differ from its
+
+    @property
+    def entries(self) -> dict[int, Known]:
+        chain = [self]
+        while chain[-1]._heir:
+            chain.append(chain[-1]._heir)
+        for heir, array in zip(chain[::-1], chain[-2::-1]):
+            heir._hand_to(array, array._entries)
+        return self._entries
+
+    def _hand_to(self, other: "_Array", changes: dict[int, Known]) -> None:
+        entries = self._entries
+        self._entries, self._heir = {k: entries.get(k, self.rest) for k in changes}, other
+        entries.update(changes)
+        other._entries, other._heir = entries, None
+
+    def updated(self, changes: dict[int, Known]) -> "_Array":
+        result = _Array(self.entries, self.extent, self.rest)
+        self._hand_to(result, changes)
+        return result
+
+    def at(self, position: int) -> Known:
+        return (self.entries if self._heir else self._entries).get(position, self.rest)
+
+    def listed(self) -> list[Known]:
+        return list(map(self.at, range(self.extent)))
+
+    @cached_property
+    def anywhere(self) -> Known:
+        return _union([self.rest, *self.entries.values()])
+
+
+class _Run(_Array):
+    """A part of an array, which is copied only if all of it is needed."""
+
+    def __init__(self, source: _Array, start: int, extent: int) -> None:
+        self.source, self.start = source, start
+        self.extent, self.rest, self._heir = extent, source.rest, None
+
+    @cached_property
+    def _entries(self) -> dict[int, Known]:  # type: ignore[override]
+        return dict(enumerate(self.listed()))
+
+    def at(self, position: int) -> Known:
+        return self.source.at(self.start + position)
+
+
+def _union(xs: Iterable[Known]) -> Known:
+    sets = [x for x in xs if type(x) is frozenset]
+    if len(sets) > 2:
+        sets = list({id(x): x for x in sets}.values())
+    return sets[0].union(*sets[1:]) if sets[1:] else sets[0] if sets else None
+
+
+def _is_nothing(x: Known) -> bool:
+    return x == 0.0 and math.copysign(1.0, x) < 0
+
+
+def _total(terms: Sequence[Known]) -> Known:
+    terms = [x for x in terms if not _is_nothing(x)] or [-0.0]
+    return _union(terms) if terms[1:] else terms[0]
+
+
+def _either(a: Any, b: Any) -> Any:
+    if isinstance(a, _Array):
+        spots = [*a.entries, *b.entries]
+        return _Array(
+            {k: _either(a.at(k), b.at(k)) for k in spots}, a.extent, _either(a.rest, b.rest)
+        )
+    return a if type(a) is float and repr(a) == repr(b) else _union([a, b])
+
+
+def _arithmetic(op: str, xs: Sequence[Known]) -> Known:
+    if op == "where":
+        return xs[1 if xs[0] else 2] if type(xs[0]) is float else _either(xs[1], xs[2])
+    if op == "mark" and type(xs[1]) is float and xs[1]:
+        return -0.0
+    kinds = set(map(type, xs))
+    if frozenset not in kinds:
+        return float(ARITHMETIC[op](*xs)) if kinds == {float} and op != "fma" else None
+    if op in ("multiply", "fma") and 0.0 in xs[:2]:
+        return _union(xs[2:])
+    return None if op in CONDITIONS else _union(xs)
+
+
+def _run(program: Program, inputs: Sequence[Any]) -> list[Any]:
+    values = list(inputs)
+    for op, operands, detail in program.code[program.inputs :]:
+        given = [values[i] for i in operands]
+        values.append(_OTHERS[op](detail, *given) if op in _OTHERS else _arithmetic(op, given))
+    return [values[i] for i in program.outputs]
+
+
+def _start(window: Any, indices: Sequence[Known]) -> int | None:
+    start: Any = window.offset
+    for index, stride in zip(indices, window.strides):
+        if type(index) is not float or not math.isfinite(index):
+            return None
+        start += stride * int(index)
+    return start  # type: ignore[no-any-return]
+
+
+def _part(array: _Array, start: int | None, extent: int) -> Any:
+    if start is None or extent < 0:
+        return _Array({}, extent, array.anywhere) if extent else array.anywhere
+    return _Run(array, start, extent) if extent else array.at(start)
+
+
+def _written(array: _Array, start: int | None, x: Any) -> _Array:
+    if start is None or getattr(x, "extent", 0) < 0:
+        return _Array({}, array.extent, _union([array.anywhere, getattr(x, "anywhere", x)]))
+    if not isinstance(x, _Array):
+        return array.updated({start: x})
+    is_sparse = _is_nothing(x.rest) and _is_nothing(array.rest) and not array.entries
+    pairs = x.entries.items() if is_sparse else enumerate(x.listed())
+    return array.updated({start + k: y for k, y in pairs})
+
+
+def _merged(extent: int, *arrays: _Array) -> _Array:
+    base = max(arrays, key=lambda array: len(array.entries))
+    terms: dict[int, list[Known]] = defaultdict(list)
+    others = list(arrays)
+    others.remove(base)
+    for array in others:
+        for k, x in array.entries.items():
+            terms[k].append(x)
+    rest = _total([array.rest for array in others])
+    if _is_nothing(rest):
+        return base.updated({k: _total([base.at(k), *xs]) for k, xs in terms.items()})
+    entries = {k: _union([base.at(k), rest, *terms[k]]) for k in [*base.entries, *terms]}
+    return _Array(entries, extent, _union([base.rest, rest]))
+
+
+def _product(detail: Any, a: _Array, b: _Array) -> _Array:
+    rows, depth, columns, left, right, out, extent, _ = detail
+
+    def lines(array: _Array, count: int, down: int, across: int) -> list[dict[int, Known]]:
+        """The entries that may not be zero."""
+        whole = np.full(array.extent, array.rest, object)
+        whole[list(array.entries)] = np.fromiter(array.entries.values(), object)
+        each = (whole[i * down + across * np.arange(depth)] for i in range(count))
+        return [{k: line[k] for k in np.flatnonzero(line != 0).tolist()} for line in each]
+
+    entries, vertical = {}, lines(b, columns, right.across, right.down)
+    for i, row in enumerate(lines(a, rows, left.down, left.across)):
+        for j, column in enumerate(vertical):
+            factors = (line[k] for k in row.keys() & column.keys() for line in (row, column))
+            entries[i * out.down + j * out.across] = _union(factors)
+    return _Array(entries, extent)
+
+
+def _loop(detail: Any, count: Known, *operands: Any) -> list[Any]:
+    steps, body = detail
+    n, first_sum, extents = (
+        steps.states,
+        steps.states + steps.stacks,
+        result_extents("loop", detail),
+    )
+    state, arrays, captured = operands[:n], operands[n:], operands[n + len(steps.shares) :]
+
+    def step(i: int | None) -> list[Any]:
+        starts = (None if i is None else i * (m or 1) for m in steps.shares)
+        shares = map(_part, arrays, starts, steps.shares)
+        return _run(body, [None if i is None else float(i), *state, *shares, *captured])
+
+    if steps.is_while or type(count) is not float:  # until another step would add nothing
+        before = None
+        while before != (before := [_summary(x) for x in state]):
+            outputs = step(None)
+            state = tuple(map(_either, state, outputs))
+        rest = [_union([getattr(x, "anywhere", x)]) for x in outputs[n:]]
+        return [*state, *(_Array({}, m, x) if m else x for x, m in zip(rest, extents[n:]))]
+    order, rounds = slice(None, None, -1 if steps.is_reversed else 1), []
+    for i in range(int(count))[order]:
+        outputs = step(i)
+        state = tuple(outputs[:n])
+        rounds.append(outputs[n:])
+    results = list(state)
+    for k, extent in enumerate(extents[n:], n):
+        xs = [each[k - n] for each in rounds[order]]
+        if k >= first_sum:
+            results.append(_merged(extent, _Array({}, extent), *xs) if extent else _total(xs))
+            continue
+        xs = [y for x in xs for y in (x.listed() if isinstance(x, _Array) else [x])]
+        results.append(_Array(dict(enumerate(xs)), extent))
+    return results
+
+
+def _summary(x: Any) -> Any:
+    if isinstance(x, _Array):
+        return list(map(_summary, [x.rest, *x.listed()]))
+    return repr(x) if type(x) is float else x
+
+
+def _cond(bodies: Any, condition: Known, *captured: Any) -> list[Any]:
+    sides = (bodies[0], captured[: bodies[0].inputs]), (bodies[1], captured[bodies[0].inputs :])
+    if type(condition) is float:
+        return _run(*sides[not condition])
+    return list(map(_either, *(_run(*side) for side in sides)))
+
+
+def _table(table: Any) -> _Array:
+    spots = np.flatnonzero(table.numbers.view(np.int64))
+    return _Array(
+        dict(zip(spots.tolist(), (table.numbers[spots] * 1.0).tolist())), table.extent, 0.0
+    )
+
+
+_OTHERS: dict[str, Callable[..., Any]] = {
+    "const": float,
+    "table": _table,
+    "index": lambda check, x: x % check.length if type(x) is float else None,
+    "require": lambda *_: None,
+    "read": lambda window, array, *indices: _part(array, _start(window, indices), window.extent),
+    "write": lambda window, array, x, *indices: _written(array, _start(window, indices), x),
+    "place": lambda window, x, *indices: _written(
+        _Array({}, window.extent), _start(window, indices), x
+    ),
+    "pack": lambda packing, *xs: _Array(
+        dict(zip(packing.positions or range(len(xs)), xs)), packing.extent
+    ),
+    "merge": _merged,
+    "product": _product,
+    "lapack": lambda routine, *xs: _Array({}, routine.extent, _union(x.anywhere for x in xs)),
+    "loop": _loop,
+    "cond": _cond,
+    "result": lambda result, results: results[result.position],
+}
