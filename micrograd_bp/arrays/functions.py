@@ -132,7 +132,7 @@ def _sinc(x: Any) -> Any:
     near, far = (math.pi * np.where(is_near, x, 0.0)) ** 2, math.pi * np.where(is_near, 1.0, x)
     series: Any = 1.0
     for n in range(14, 0, -2):
-        series: Any = 1.0 - near * series * (1 / (n * (n + 1)))
+        series = 1.0 - near * series * (1 / (n * (n + 1)))
     return np.where(is_near, series, np.sin(far) / far)
 
 

@@ -33,26 +33,40 @@ def _precedes(a: Scalar, b: Scalar) -> Scalar:
     return (a < b) | ((a == a) & (b != b))
 
 
+def _count_before(
+    x: Scalar, with_ties: Scalar, node: Scalar, start: Scalar, length: Scalar, bits: Scalar
+) -> Scalar:
+    """Among a sorted run of fewer than 2**bits numbers, by bisection."""
+
+    def halve(_: Scalar, state: Sequence[Scalar], __: object) -> Outcome:
+        found, step = state
+        last = _at(node, ops.maximum(start + ops.minimum(found + step, length) - 1.0, 0.0))
+        is_past = where(with_ties, _precedes(x, last) == 0.0, _precedes(last, x)) != 0.0
+        return [where(is_past & (found + step <= length), found + step, found), 0.5 * step], (), ()
+
+    return loop(halve, bits, [0.0, 2.0 ** (bits - 1)], limit=52)[0][0]
+
+
 def _merge_sort(line: Any) -> Sequence[Scalar]:
-    """The traced numbers in order, and where each was. It is stable."""
+    """The traced numbers in order, and where each was. It is stable. Each number finds its own
+    place among two runs, so that all can do so side by side."""
     n = len(line)
 
-    def double_the_runs(_: Scalar, state: Sequence[Scalar], __: object) -> Outcome:
-        keys, order, width = state
+    def double_the_runs(level: Scalar, state: Sequence[Scalar], _: object) -> Outcome:
+        width = 2.0**level
 
-        def take_one(k: Scalar, cursors: Sequence[Scalar], _: object) -> Outcome:
-            middle, end = ops.minimum(k + width, n), ops.minimum(k + 2 * width, n)
-            fresh = zip((k, middle, middle, end), cursors)
-            i, j, middle, end = (where(k == cursors[3], *pair) for pair in fresh)
-            a, b = _at(keys, ops.minimum(i, n - 1)), _at(keys, ops.minimum(j, n - 1))
-            is_right = (j < end) & ((i >= middle) | _precedes(b, a))
-            taken = [where(is_right, b, a), _at(order, where(is_right, j, i))]
-            return [i + 1.0 - is_right, j + is_right, middle, end], taken, ()
+        def move(k: Scalar, _: object, own: Sequence[Scalar]) -> Outcome:
+            first = ops.floor(k / (2 * width)) * (2 * width)
+            is_second = k >= first + width
+            other = where(is_second, first, ops.minimum(first + width, n))
+            length = ops.minimum(n - other, width)
+            count = _count_before(own[0], is_second, state[0], other, length, level + 1.0)
+            return (), (), [Place(0, [1], n)(x, k - is_second * width + count)[0] for x in own]
 
-        return [*loop(take_one, n, [0.0] * 4)[1], 2.0 * width], (), ()
+        return loop(move, n, xs=[(x, NUMBER) for x in state])[2], (), ()
 
-    start = [flat(data(line)), flat(np.arange(float(n))), 1.0]
-    return loop(double_the_runs, max(1, (n - 1).bit_length()), start)[0][:2]
+    start = [flat(data(line)), flat(np.arange(float(n)))]
+    return loop(double_the_runs, max(1, (n - 1).bit_length()), start)[0]
 
 
 def _sorted_in_trace(line: Any) -> Any:
@@ -120,12 +134,7 @@ def _searchsorted(a: Any, v: Any, side: str = "left") -> Any:
     n, node = len(a := data(real(a))), flat(a)
 
     def count(x: Scalar) -> Scalar:
-        found: Scalar = 0.0
-        for bit in reversed(range(n.bit_length())):
-            last = _at(node, ops.minimum(found + 2.0**bit, n) - 1.0)
-            is_past = _precedes(x, last) == 0.0 if side == "right" else _precedes(last, x)
-            found = where((found + 2.0**bit <= n) & is_past, found + 2.0**bit, found)
-        return found
+        return _count_before(x, side == "right", node, 0.0, n, n.bit_length())
 
     np.searchsorted([0], 0, side)  # type: ignore[call-overload]  # for NumPy's error
     v = data(real(v))
@@ -207,6 +216,8 @@ def quantiles(scale: float, skips_nans: bool) -> Callable[..., Any]:
         method: str = "linear",
         keepdims: bool = False,
     ) -> Any:
+        if method != "linear" and is_boolean(a):
+            refuse("this quantile of a traced mask may be a boolean: take .astype(float) of it")
         a, levels = np.atleast_1d(real(a)), np.asarray(q, float) / scale
         np.quantile([0], levels)  # for NumPy's error
         axes = normalize_axis_tuple(range(a.ndim) if axis is None else axis, a.ndim)

@@ -70,9 +70,10 @@ def _normal_density(x: Scalar) -> Scalar:
 
 
 def _log_ndtr_slope(x: Scalar) -> Scalar:
-    left, right = where(x < 0.0, x, 0.0), where(x < 0.0, 0.0, x)
-    mills = divide(2 / _ROOT_TAU, erfcx(-math.sqrt(0.5) * left))
-    return where(x < 0.0, mills, _normal_density(right) / ndtr(right))
+    """Density over probability. On the left both underflow, but their ratio is erfcx's."""
+    size = where(x < 0.0, -x, ops.minimum(x, 40.0))
+    mills, density = 0.5 * _ROOT_TAU * erfcx(math.sqrt(0.5) * size), _normal_density(x)
+    return divide(where(x < 0.0, 1.0, density), where(x < 0.0, mills, 1.0 - density * mills))
 
 
 def _times_log(name: str, log: Op, offset: float) -> Op:

@@ -38,18 +38,26 @@ class Pattern(scope.Opaque):
         return np.frombuffer(self.positions, np.int64).reshape(2, -1)
 
     @cached_property
-    def compressed(self) -> list[Any]:
-        rows, columns = self.coordinates
-        kind = np.int32 if max(len(rows), *self.shape) < 2**31 else np.int64
-        return [x.astype(kind) for x in (columns, rows.searchsorted(np.arange(self.shape[0] + 1)))]
+    def starts(self) -> Any:
+        return self.coordinates[0].searchsorted(np.arange(self.shape[0] + 1))
+
+    @cached_property
+    def _model(self) -> Any:
+        """Copying it spares SciPy's checks, which take longer than most kernels."""
+        columns = self.coordinates[1].copy()
+        model = from_scipy("sparse", "csr_array")((0.0 * columns, columns, self.starts), self.shape)
+        model.indices, model.indptr = (x.astype(np.int32) for x in (model.indices, model.indptr))
+        return model
 
     def filled(self, entries: Any) -> Any:
         if entries.ndim != 1:
             refuse("a sparse array cannot have rows of vmap or scan: take .toarray() of it")
-        if has_ours(entries):
+        if entries.dtype == object:
             return Sparse(self, entries)
-        parts = entries, *(x.copy() for x in self.compressed)
-        return from_scipy("sparse", "csr_array")(parts, self.shape)
+        made = object.__new__(type(self._model))
+        vars(made).update(vars(self._model))
+        made.data, made.indices, made.indptr = entries, made.indices.copy(), made.indptr.copy()
+        return made
 
 
 class Sparse:
@@ -86,7 +94,7 @@ class Sparse:
         shape = self.shape[0], *x.shape[1:]
         if scope.tracer() and is_large(len(rows) * x[:1].size):
             return around(_in_a_loop(self.data, rows, columns, x, shape), shape)
-        entries, starts = list(self.data), self.pattern.compressed[1].tolist()
+        entries, starts = list(self.data), self.pattern.starts.tolist()
         lines, picks = np.reshape(x, (len(x), -1)).T.tolist(), columns.tolist()
         sums = [
             dot(entries[a:b], [line[k] for k in picks[a:b]])
