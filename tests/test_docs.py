@@ -1,8 +1,10 @@
 import re
+import runpy
 
 import pytest
 
 from helpers import ROOT
+from numpy_calls import COMPILING, EAGER_ONLY
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -32,3 +34,8 @@ def test_links_lead_somewhere(page):
     files = dict(re.findall(r"^\[(\w+)\]: (\S+)", text, re.MULTILINE))
     for name, key in re.findall(r"\[`(\w+)`\]\[(\w+)\]", text):
         assert name in (page.parent / files[key]).read_text(encoding="utf-8")
+
+
+def test_the_list_of_supported_functions_is_up_to_date():
+    page = runpy.run_path(str(ROOT / "docs/make_supported.py"))["page"](EAGER_ONLY, COMPILING)
+    assert page == (ROOT / "docs/supported.md").read_text(encoding="utf-8")

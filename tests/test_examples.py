@@ -34,6 +34,22 @@ def test_scipy_fits(run):
     close(result["power_law"].x, least_squares(result["residuals"], [1, 1]).x, 1e-6)
 
 
+def test_count_regression_against_the_information_matrix_by_hand(run):
+    result = run("count_regression.py")
+    estimate, errors, X, y = (result[name] for name in ("estimate", "errors", "X", "counts"))
+    mean, size = np.exp(X @ estimate[:-1]), np.exp(estimate[-1])
+    close(X.T @ ((y - mean) / (size + mean)), 0, 1e-5)
+    weights = size * mean * (size + y) / (size + mean) ** 2
+    close(result["information"](estimate, X, y)[:-1, :-1], X.T * weights @ X, 1e-9)
+    close(errors[:-1], np.sqrt(np.diag(np.linalg.inv(X.T * weights @ X))), 1e-5)
+    assert (abs(estimate - result["TRUTH"]) < 3 * errors).all()
+
+
+def test_the_hanging_chain_is_a_catenary(run):
+    result = run("hanging_chain.py")
+    assert result["found"].success and result["worst"] < 1e-4
+
+
 def test_ode_network(run):
     assert run("ode_network.py")["worst"] < 0.01
 

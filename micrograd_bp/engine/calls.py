@@ -115,7 +115,7 @@ def _name_scipys_function(error: Exception, call: Call) -> None:
     part, frame = modules[k].split(".")[1], inside[k]
     owner = getattr(frame.f_locals.get("self"), "name", "") if part == "stats" else ""
     name = ".".join(filter(None, ["scipy", part, owner, frame.f_code.co_name]))
-    cause = f"{name} is not known to be right on Values: write it with functions that are"
+    cause = f"{name} is not known to be right on Values, or was called from code with no source"
     if part == "fft" or name in ("scipy.linalg.eig", "scipy.linalg.eigvals"):
         cause = f"{name} {COMPLEX}"
     elif part == "sparse":

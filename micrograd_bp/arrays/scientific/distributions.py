@@ -133,6 +133,8 @@ _TAILS = {"cdf": (0.0, 1.0), "sf": (1.0, 0.0), "logcdf": (-_INF, 0.0), "logsf": 
 
 
 def methods(name: str) -> list[str]:
+    if name not in FAMILIES:
+        return ["logpdf", "pdf"]
     densities = ["logpmf", "pmf"] if FAMILIES[name].is_discrete else ["logpdf", "pdf"]
     return [*densities, *_TAILS, *["ppf"] * (name == "norm")]
 
@@ -238,9 +240,8 @@ MULTIVARIATE: dict[str, Callable[..., Any]] = {
 
 
 def method_of(name: str, method: str) -> Callable[..., Any] | None:
-    if name in MULTIVARIATE:
-        return partial(MULTIVARIATE[name], method) if method in ("logpdf", "pdf") else None
-    return partial(univariate, name, method) if method in methods(name) else None
+    function = MULTIVARIATE.get(name, partial(univariate, name))
+    return partial(function, method) if method in methods(name) else None
 
 
 class Frozen:

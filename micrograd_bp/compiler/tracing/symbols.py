@@ -298,7 +298,7 @@ class Symbol(Traced):
     def __float__(self, *_: object) -> NoReturn:
         refuse(
             "the function needs the plain number of an argument or a parameter, which is not "
-            "known while compiling: as a shape, a key, argmax, sort, a library and code without "
+            "known while compiling: as a shape, a key, np.unique, a library and code without "
             "source do. List a count in jit's static_argnums, or use mg's functions, mg.scan, "
             "mg.while_loop and mg.cond"
         )
