@@ -71,7 +71,10 @@ def _on_any_array(table: dict[str, Any], function: Any, args: Any, options: Any)
         refuse(
             f"{_title(function)} cannot take {keyword}= on Values: get the same effect without it"
         )
-    return ours(*args, **options)
+    result = ours(*args, **options)
+    for x in result if isinstance(result, tuple) else [result]:
+        layouts.note([x])  # NumPy's would be row-major
+    return result
 
 
 def _title(function: Any) -> str:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from micrograd_bp.arrays import ordering, statistics
-from micrograd_bp.arrays.any_array import has_ours, real
+from micrograd_bp.arrays import curves, layouts, ordering, statistics
+from micrograd_bp.arrays.any_array import real
 from micrograd_bp.arrays.conversion import holds_operands, plain
 from micrograd_bp.arrays.linalg import functions as linalg
 from micrograd_bp.arrays.value_array import elementwise, known_numbers, wrap
@@ -29,7 +29,7 @@ AS_THEY_ARE = """
     polygrid2d prod ptp sum tensordot trace trapezoid vander vdot
     intersect1d setdiff1d setxor1d union1d unique_all unique_counts unique_inverse unique_values
     emath.arccos emath.arcsin emath.arctanh emath.log emath.log10 emath.log2 emath.logn emath.power
-    emath.sqrt matmul matrix_norm matrix_power multi_dot vecdot vector_norm
+    emath.sqrt matmul matrix_norm multi_dot vecdot vector_norm
     diag_indices_from tril_indices_from triu_indices_from iscomplexobj isrealobj ndim shape size
     may_share_memory shares_memory can_cast result_type array2string array_repr array_str
 """.split()  # noqa: SIM905
@@ -101,6 +101,8 @@ def _linspace(
     axis: int = 0,
 ) -> Any:
     length = np.subtract(stop, start)
+    if axis:
+        layouts.doubt()
     step = length / (num - endpoint) if num > endpoint else length * math.nan
     points = [start + (i * step if i else 0.0 * length) for i in range(num)]
     if endpoint and num > 1:
@@ -143,6 +145,7 @@ def _round(a: Any, decimals: int = 0) -> Any:
 
 def astype(x: Any, dtype: Any, copy: bool = True) -> Any:
     kind = np.dtype(dtype)
+    layouts.note([x])
     if kind.kind == "b":
         return x != 0
     if kind.kind in "iu" and not scope.tracer():
@@ -154,27 +157,6 @@ def astype(x: Any, dtype: Any, copy: bool = True) -> Any:
     if not np.ndim(x) or is_boolean(x) or is_of_integers(x):
         return real(x)
     return np.copy(x) if copy else x
-
-
-def _gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> Any:
-    f, spacings = real(f), list(map(real, varargs))
-    models = [np.arange(np.size(x)) if np.ndim(x) else 1 for x in spacings]
-    np.gradient(np.zeros(np.shape(f)), *models, axis=axis, edge_order=edge_order)  # for its errors
-    axes = range(f.ndim) if axis is None else np.ravel(axis).tolist()
-
-    def along(axis: int, spacing: Any) -> Any:
-        y, h = np.moveaxis(f, axis, -1), np.diff(spacing) if np.ndim(spacing) else spacing
-        is_even = not np.ndim(h) or (not has_ours(h) and (h == h[0]).all())
-        h = np.ones(y.shape[-1] - 1) * h
-        slopes, spans = np.diff(y) / h, h[:-1] + h[1:]
-        first, last, bends = slopes[..., :1], slopes[..., -1:], np.diff(slopes) / spans
-        inner = (y[..., 2:] - y[..., :-2]) / spans if is_even else slopes[..., :-1] + bends * h[:-1]
-        if edge_order == 2:
-            first, last = first - bends[..., :1] * h[0], last + bends[..., -1:] * h[-1]
-        return np.moveaxis(np.concatenate([first, inner, last], -1), -1, axis)
-
-    first, *rest = map(along, axes, (spacings or [1.0]) * len(axes))
-    return (first, *rest) if rest else first
 
 
 def _apply_over_axes(func: Callable[..., Any], a: Any, axes: Any) -> Any:
@@ -238,8 +220,8 @@ OURS: dict[str, Callable[..., Any]] = {
 ON_ANY_ARRAY: dict[str, Callable[..., Any]] = {
     **linalg.NUMPY,
     "sort": ordering.sort,
-    "interp": ordering.interp,
-    "gradient": _gradient,
+    "interp": curves.interp,
+    "gradient": curves.gradient,
     "astype": astype,
     **{
         prefix + name: ordering.quantiles(scale, skips_nans=bool(prefix))

@@ -34,7 +34,7 @@ def is_row_major(x: Any) -> bool:
     if getattr(x, "ndim", 0) < 2:
         return True
     strides = x.steps if isinstance(x, Whole) else np.asarray(x).strides  # type: ignore[attr-defined]
-    strides = [abs(stride) for stride, n in zip(strides, x.shape) if n > 1 and stride]
+    strides = [abs(stride) for stride, n in zip(strides, x.shape) if n > 1]
     return strides == sorted(strides, reverse=True)
 
 

@@ -184,6 +184,7 @@ class Flat:
         keeps_integers: Callable[[int], bool] | None = None,
     ) -> None:
         self.keep, self.keeps_integers = keep, keeps_integers  # in arrays of some sizes
+        self.is_result = is_result
         if is_result:
             self.sequences = (list,)
         self.arrays: list[NDArray[Any]] = []
@@ -212,11 +213,12 @@ class Flat:
             return self._layout(x.unlisted(self.sequences), name)
         if kind is TracedArray:
             self.arrays.append(x)
-            return Leaf(x.shape, np.bool_ if x.is_boolean else np.float64)
+            is_whole = x.is_whole and self.keeps_integers and self.is_result
+            return Leaf(x.shape, np.bool_ if x.is_boolean else int if is_whole else np.float64)
         is_integer = kind is np.ndarray and x.ndim and x.dtype.kind in "iu" and x.dtype != np.uint64
         if is_integer and self.keeps_integers and self.keeps_integers(x.size):
             self.arrays.append(x.astype(np.int64, copy=False))
-            return Leaf(x.shape)
+            return Leaf(x.shape, int if self.is_result else np.float64)
         if isinstance(x, Traced) and x.is_whole:
             self.arrays.append(plain(x))
             return Leaf((), int)

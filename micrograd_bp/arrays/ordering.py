@@ -152,27 +152,8 @@ POSITIONS: dict[str, Callable[..., Any]] = {
 }
 
 
-def _taken(a: Any, positions: Any) -> Any:
+def taken(a: Any, positions: Any) -> Any:
     return lifted(a)[positions] if has_ours(positions) else a[positions]
-
-
-def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
-    """At a knot, the slope is the one between its two that is nearest to 0."""
-    x, xp, fp = real(x), real(xp), real(fp)
-    np.interp(0.0, np.empty(np.shape(xp)), np.empty(np.shape(fp)))  # for NumPy's errors
-    require(np.all(np.diff(data(xp)) >= 0), TypeError, "np.interp needs an increasing xp")
-    after = np.searchsorted(data(xp), data(x), "right")
-    knots = [np.minimum(np.maximum(after + k, 0), len(xp) - 1) for k in (-2, -1, 0)]
-    xs, ys = ([_taken(a, k) for k in knots] for a in (xp, fp))
-    before, slope = (
-        (ys[k + 1] - ys[k]) / np.where(xs[k + 1] == xs[k], 1.0, xs[k + 1] - xs[k]) for k in (0, 1)
-    )
-    least = np.where(before * slope > 0, np.where(abs(before) < abs(slope), before, slope), 0.0)
-    is_left, is_right = x < xp[0], x > xp[-1]
-    gap = np.where(is_left | is_right, 0.0, x - xs[1])
-    y = ys[1] + np.where(x == xs[1], least, slope) * gap
-    y = np.where(is_left, fp[0] if left is None else left, y)
-    return real(np.where(is_right, fp[-1] if right is None else right, y))
 
 
 def partition(a: Any, kth: Any, axis: int | None = -1, kind: Any = None) -> Any:
@@ -201,7 +182,7 @@ def quantiles(scale: float, skips_nans: bool) -> Callable[..., Any]:
             position = np.quantile(np.arange(count), q, method=method)
         else:
             return math.nan
-        low, high = (_taken(ordered, as_whole(end(position))) for end in (np.floor, np.ceil))
+        low, high = (taken(ordered, as_whole(end(position))) for end in (np.floor, np.ceil))
         share = position % 1
         if has_ours(share) or share:
             low = where(share == 0, low, low * (1 - share) + high * share)

@@ -10,7 +10,7 @@ from micrograd_bp.arrays import layouts
 from micrograd_bp.arrays.nests import Flat, Leaf, Nest
 from micrograd_bp.arrays.value_array import adopted
 from micrograd_bp.arrays.whole.array import Storage, TracedArray, is_large
-from micrograd_bp.arrays.whole.loops import flat
+from micrograd_bp.arrays.whole.loops import as_whole, flat
 from micrograd_bp.engine.blocks.block import extent_of
 from micrograd_bp.engine.blocks.linear import element
 from micrograd_bp.engine.op import Scalar, Traced
@@ -42,6 +42,8 @@ def wholes(source: Flat) -> list[Scalar]:
 
 def built(leaf: Leaf, pieces: Sequence[Scalar]) -> Any:
     """What the user's function sees, from pieces that nothing else refers to yet, or a whole."""
+    if leaf.shape and leaf.kind is int:
+        return as_whole(built(leaf._replace(kind=np.float64), pieces))
     if leaf.shape and len(pieces) == 1 and extent_of(pieces[0]):
         if is_large(leaf.size):
             array = TracedArray(Storage(pieces[0], leaf.is_boolean), leaf.shape)

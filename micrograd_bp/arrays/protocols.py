@@ -120,5 +120,7 @@ def teach_numpy_about_values() -> None:
     for name in ufuncs.NUMBERS:
         if getattr(getattr(np, name, None), "nin", 0) == 1 and not hasattr(Value, name):
             setattr(Value, name, _as_method(getattr(np, name)))
+    for name in ("sum", "mean", "squeeze", "ravel"):  # as NumPy's own numbers have
+        setattr(Value, name, _as_method(getattr(np, name)))
     for name, part in {"real": property(lambda self: self), "imag": 0.0}.items():
         setattr(Value, name, part)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from micrograd_bp.arrays.any_array import data, real
+from micrograd_bp.engine import Op, kinks
 
 
 def _count(a: Any, axis: Any, keepdims: bool, where: Any) -> Any:
@@ -53,9 +54,9 @@ def var(
 
 
 def root(total: Any, degree: float = 2) -> Any:
-    """The tip of a cone has slope 0, where the root's own slope is infinite."""
-    safe = np.where(total == 0, 1.0, total)
-    return np.where(total == 0, 0.0, np.sqrt(safe) if degree == 2 else safe ** (1 / degree))
+    if degree == 2:
+        return real(Op.over_arrays(kinks.root, total))
+    return np.where(total == 0, 0.0, np.where(total == 0, 1.0, total) ** (1 / degree))
 
 
 def std(a: Any, **options: Any) -> Any:

@@ -39,6 +39,10 @@ class ValueArray(np.ndarray[Any, np.dtype[Any]]):
     def reshape(self, *shape: Any, order: Any = "C", **options: Any) -> Any:
         return reshaped(self, super().reshape(*shape, order=spelt_out(order, self), **options))
 
+    def __imatmul__(self, other: Any) -> Any:  # type: ignore[misc]
+        self[...] = self @ other
+        return self
+
     def conj(self) -> Any:
         return self
 

@@ -61,7 +61,7 @@ def _call(name: str, function: Callable[..., Scalar], operands: Sequence[Scalar]
     try:
         with np.errstate(all="ignore"):
             result = (function if is_plain else calls.callee(function))(*numbers)
-    except (TypeError, ValueError) as error:
+    except Exception as error:
         if is_plain or not calls.is_due_to_values(error):
             raise
         _refuse(name, error)

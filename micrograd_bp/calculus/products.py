@@ -1,18 +1,19 @@
 """`jvp` and `vjp`: the Jacobian times a vector, in one sweep and without the Jacobian."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from micrograd_bp.arrays import pieces
-from micrograd_bp.arrays.nests import Branch, Flat, Leaf, Nest, Static, leaves
+from micrograd_bp.arrays.nests import Branch, Flat, Leaf, Nest, Static
 from micrograd_bp.arrays.whole.loops import flat
 from micrograd_bp.calculus.jacobians import settled_like
 from micrograd_bp.calculus.recording import RESULT, Recording
-from micrograd_bp.engine import Value, scope
+from micrograd_bp.engine import Value
 from micrograd_bp.engine.blocks.block import Gradient, extent_of
 from micrograd_bp.engine.blocks.linear import arrived
 from micrograd_bp.engine.blocks.modes import Graph
 from micrograd_bp.engine.op import Scalar
+from micrograd_bp.engine.refusals import refuse
 from micrograd_bp.engine.scope import without_collector
 from micrograd_bp.engine.value import CONSTANT
 
@@ -58,30 +59,46 @@ def vjp(f: Callable[..., Any], *primals: Any) -> tuple[Any, Callable[[Any], tupl
     return call.result(), pull
 
 
+def _parts(nest: Branch) -> dict[Any, Nest]:
+    keys = nest.keys or getattr(nest.kind, "_fields", None) or range(len(nest.parts))
+    return dict(zip(keys, nest.parts))
+
+
 def _outline(nest: Nest) -> Any:
     if isinstance(nest, Branch):
-        parts = list(map(_outline, nest.parts))
-        return dict(zip(nest.keys, parts)) if nest.keys else parts
+        return {key: _outline(part) for key, part in _parts(nest).items()}
     return None if isinstance(nest, Static) else nest.shape
 
 
-def _in_order(nest: Nest, like: Nest, arrays: Any) -> list[Any]:
-    """Keys may come in any order."""
-    if not (isinstance(nest, Branch) and isinstance(like, Branch)):
-        return [next(arrays) for _ in leaves(nest)]
-    others = dict(zip(like.keys or range(len(like.parts)), like.parts))
-    pairs = zip(nest.keys or others, nest.parts)
-    found = {key: _in_order(part, others[key], arrays) for key, part in pairs}
-    return [array for key in others for array in found[key]]
+def _matched(nest: Nest, like: Nest, arrays: Iterator[Any]) -> list[Any]:
+    """A vector's arrays, in the order of what it is for. Names count where both have them."""
+    if isinstance(nest, Branch) and isinstance(like, Branch) and len(nest.parts) == len(like.parts):
+        own, others = _parts(nest), _parts(like)
+        if issubclass(nest.kind, list | tuple) and 0 in (*own, *others) and not like.keys:
+            own = dict(zip(others, nest.parts))
+        if own.keys() == others.keys():
+            found = {key: _matched(part, others[key], arrays) for key, part in own.items()}
+            return [array for key in others for array in found[key]]
+    if (
+        isinstance(nest, Leaf)
+        and _outline(like) == dict.fromkeys(range(nest.size), ())
+        and len(nest.shape) == 1
+    ):
+        return list(next(arrays)[:, None])  # a tuple of numbers, which has become an array
+    if _outline(nest) != _outline(like):
+        raise ValueError(f"expected a vector of shape {_outline(like)}, got {_outline(nest)}")
+    if isinstance(nest, Leaf) and isinstance(like, Leaf):
+        if nest.labels and like.labels and nest.labels != like.labels:
+            refuse("the vector's labels differ from those of what it is for: take .reindex_like")
+        return [next(arrays)]
+    return []
 
 
 def _seeds(
     given: Flat, like: Nest, spans: Sequence[slice], nodes: Sequence[Scalar]
 ) -> list[Gradient]:
-    if _outline(given.nest) != _outline(like):
-        raise ValueError(f"expected a vector of shape {_outline(like)}, got {_outline(given.nest)}")
     seeds = []
-    for array, span in zip(_in_order(given.nest, like, iter(given.arrays)), spans):
+    for array, span in zip(_matched(given.nest, like, iter(given.arrays)), spans):
         is_whole = any(map(extent_of, nodes[span]))
         for x in [flat(array)] if is_whole else pieces.numbers(array):
             x = x.data if isinstance(x, Value) and x._rule is CONSTANT else x
@@ -92,7 +109,7 @@ def _seeds(
 def _graph(call: Recording, seeds: Sequence[Gradient]) -> Graph:
     """In a trace, blocks keep track of Values among gradients only if their operands are Values."""
     numbers = (x.wholes[0][0] if extent_of(x) else x for x in seeds)
-    is_needed = scope.tracer() and any(isinstance(x, Value) for x in numbers)
+    is_needed = call.is_traced and any(isinstance(x, Value) for x in numbers)
     return Graph(call.inputs, call.outputs, call.graph.order, True) if is_needed else call.graph
 
 

@@ -20,6 +20,7 @@ from micrograd_bp.engine.sweep import sort_results
 from micrograd_bp.engine.value import constant, data_of
 
 RESULT = (type(None), str)  # what a result may hold besides numbers
+_AS_THEY_ARE = *KEPT_IN_RESULTS, *SETTINGS, np.integer  # in `aux`
 
 
 class Recording(scope.Opaque):
@@ -45,7 +46,7 @@ class Recording(scope.Opaque):
         self.inputs: list[Value] = call.arguments
         self.flats: dict[int, Flat] = {}
         self.columns: dict[int, list[slice]] = {}  # of each argument's leaves in `inputs`
-        least = math.inf if not tracer else whole_from
+        self.is_traced, least = bool(tracer), math.inf if not tracer else whole_from
         for i in dict.fromkeys(chosen):
             flat = self.flats[i] = Flat(args[i], f"argument {i}")
             columns = self.columns[i] = []
@@ -139,7 +140,7 @@ def _flattened(
                 "with has_aux=True the function must return a pair, (value, aux), "
                 f"got {type(result).__name__}"
             )
-        result, aux = result[0], Flat(result[1], "aux", KEPT_IN_RESULTS + SETTINGS, True, bool)
+        result, aux = result[0], Flat(result[1], "aux", _AS_THEY_ARE, True, bool)
     return result, Flat(result, "the function's result", RESULT, is_result=True), aux
 
 

@@ -163,7 +163,7 @@ class Compiled(Transform):
         return trace_purely(partial(traced, run, self.function, keeps_graph), roots)
 
     def flatten(self, result: Any) -> Flat:
-        return Flat(result, "the function's result", self.kept, is_result=True)
+        return Flat(result, "the function's result", self.kept, is_result=True, keeps_integers=bool)
 
     def is_linked(self, arguments: Arguments, found: Traced) -> bool:
         """Whether the result is made of Values."""

@@ -18,7 +18,7 @@ from micrograd_bp.engine.scope import Call, Result
 # How Python, NumPy and SciPy say that they cannot work on Values
 _ABOUT_VALUES = re.compile(
     r"\b(Traced|Stored)?Value\b'|type (Traced|Stored)?Value\b|Symbol'|Traced(Array|List)|Labelled'"
-    r"|dtype\('O'\)|numpy\.object_"
+    r"|dtype\('O'\)|numpy\.object_|dtype object"
     r"|ufunc .*not support|object arrays|setting single item|as indices must|are valid indices"
 )
 _AS_ON_FLOATS = re.compile(r"has no len|not iterable|not subscriptable|not callable|unpack")
@@ -133,10 +133,10 @@ def _is_due_to_values(error: Exception, call: Call, is_swallowed: bool) -> bool:
         plain = np.float64 if getattr(error.obj, "_is_numpy", False) else float
         kinds = [list] if isinstance(error.obj, Listed) else [plain, int]
         return any(hasattr(kind, str(error.name)) for kind in kinds)
-    if not isinstance(error, TypeError | ValueError | IndexError):
-        return "'NotImplementedType'" in str(error)  # from pandas, for `series += values`
     if error.__cause__ in call.refusals:
         return True
+    if not isinstance(error, TypeError | ValueError | IndexError):
+        return "'NotImplementedType'" in str(error)  # from pandas, for `series += values`
     libraries = list(takewhile(lambda x: not frames.is_users(x, call.home), _frames(error)[::-1]))
     packages = [frames.package_running(frame) for frame in libraries]
     if packages[:1] == [frames.OURS] and str(error).endswith(")"):  # in our words already

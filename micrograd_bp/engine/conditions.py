@@ -1,11 +1,10 @@
 """What must hold of the numbers: checked at once, or else when compiled code runs."""
 
-import sys
 from collections.abc import Sequence
 from typing import Any
 
-from micrograd_bp.engine import handlers, scope
-from micrograd_bp.engine.blocks.block import Gradient, Rule, tracer
+from micrograd_bp.engine import scope
+from micrograd_bp.engine.blocks.block import Gradient, Rule
 from micrograd_bp.engine.guarded import Guarded
 from micrograd_bp.engine.op import Scalar, Traced
 from micrograd_bp.engine.refusals import refuse, users_line
@@ -18,40 +17,10 @@ def require(holds: Scalar, error: type[Exception], message: str, place: str = ""
         return
     place, trace = place or users_line(), scope.tracer()
     if trace and (isinstance(holds, Traced) or error is not TypeError):
-        if attempt := trace.attempt:
-            if attempt.catches(error):
-                attempt.failed = attempt.failed | (holds == 0.0)
-                return None
-            holds = holds | attempt.failed  # then Python would not have come this far
+        if trace.attempt and trace.attempt.catches(error, holds == 0.0):
+            return None
         return trace.require(holds, error, f"{message} ({place})")
     raise refuse(message, place) if error is TypeError else error(f"{message} ({place})")
-
-
-class Attempt:
-    """In a trace, a statement inside a `try`. What that would catch is noted instead of raised."""
-
-    def __init__(self, errors: Any) -> None:
-        self.errors, self.frame, self.tracer = errors, sys._getframe(1), tracer()
-        self.outer, self.depth = self.tracer.attempt, len(self.tracer.drafts)
-        self.failed: Scalar = False
-        variables = {name: x for name, x in self.frame.f_locals.items() if name[:3] != "_mg"}
-        self.before = self.tracer.snapshot(variables)
-
-    def __enter__(self) -> None:
-        self.tracer.attempt = self
-
-    def __exit__(self, *_: object) -> None:
-        self.tracer.attempt = self.outer
-        for name in self.before.changed() if self.failed is not False else ():
-            refuse(f"a statement that may fail inside a `try` also changes `{name}`: split it")
-
-    def catches(self, error: type[Exception]) -> bool:
-        is_here = len(self.tracer.drafts) == self.depth and issubclass(error, self.errors)
-        return is_here and handlers.catcher(error) is self.frame
-
-    @staticmethod
-    def has_failed() -> Scalar:
-        return tracer().attempt.failed
 
 
 class Guard(Rule):

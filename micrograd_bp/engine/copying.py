@@ -10,7 +10,7 @@ import threading
 import weakref
 from typing import Any, NoReturn
 
-from micrograd_bp.engine import ops, scope, special  # noqa: F401, as it adds to the table
+from micrograd_bp.engine import kinks, ops, scope, special  # noqa: F401, as it adds to the table
 from micrograd_bp.engine.guarded import MARKS
 from micrograd_bp.engine.op import Op
 from micrograd_bp.engine.refusals import refuse
@@ -18,7 +18,7 @@ from micrograd_bp.engine.store import StoredValue
 from micrograd_bp.engine.value import CONSTANT, INPUT, NO_GRADIENT, PARAMETER, Value
 
 _BUILT_IN = {op.name: op for op in (*ops.OPS.values(), INPUT, PARAMETER, CONSTANT)}
-_BUILT_IN |= {"fixed_power": ops.fixed_power, "alias": ops.alias, **MARKS}
+_BUILT_IN |= {"fixed_power": ops.fixed_power, "alias": ops.alias, "root": kinks.root, **MARKS}
 NAMES = {op: name for name, op in _BUILT_IN.items()}
 _this_thread = threading.local()
 

@@ -10,6 +10,7 @@ from types import FrameType
 from typing import Any
 
 OURS, FOLDER = "micrograd_bp", os.path.dirname(os.path.dirname(__file__)) + os.sep
+_OF_SCIPY = ("scipy.linalg", "scipy.special", "scipy.stats")  # we have our own versions
 
 
 @cache
@@ -40,8 +41,9 @@ def is_library(module_name: object, home: str = "") -> bool:
 def home_of(function: Any) -> str:
     while inner := function.func if type(function) is partial else wrapped(function):
         function = inner
-    package = package_of(getattr(function, "__module__", ""))
-    return "" if package in (OURS, "numpy") or package in sys.stdlib_module_names else package
+    package = package_of(module := str(getattr(function, "__module__", "")))
+    is_known = package in (OURS, "numpy") or module.startswith(_OF_SCIPY)
+    return "" if is_known or package in sys.stdlib_module_names else package
 
 
 def wrapped(function: object) -> Any:

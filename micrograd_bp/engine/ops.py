@@ -28,7 +28,7 @@ def define(
     return OPS[name]
 
 
-def _unless(skipped: bool | Traced, slope: Scalar) -> Scalar:
+def unless(skipped: bool | Traced, slope: Scalar) -> Scalar:
     """None is not 0.0: a zero times an infinite slope further down would be NaN."""
     if isinstance(skipped, Traced):
         return skipped.unless(slope)
@@ -59,13 +59,13 @@ def _exponent_slope(x: Scalar, p: Scalar) -> Scalar:
 
 def _choice_slopes(a: Scalar, b: Scalar) -> tuple[Scalar, Scalar]:
     share = 1.0 - 0.5 * (a == b)
-    return _unless(a < b, share), _unless(b < a, share)
+    return unless(a < b, share), unless(b < a, share)
 
 
 def _tie_slopes(best: Scalar, xs: Sequence[Scalar]) -> list[Scalar]:
     losers = [(x < best) | (x > best) for x in xs]
     share = 1.0 / sum(1.0 - has_lost for has_lost in losers)
-    return [_unless(has_lost, share) for has_lost in losers]
+    return [unless(has_lost, share) for has_lost in losers]
 
 
 def _atan2_slopes(y: Scalar, x: Scalar) -> tuple[Scalar, Scalar]:
@@ -155,7 +155,7 @@ copysign: Op = define("copysign", math.copysign, lambda a, b: (sign(a) * copysig
 # At a kink the slope is the subgradient of least norm. A NaN operand gives a NaN result.
 sign: Op = define("sign", lambda x: 1.0 if x > 0.0 else -1.0 if x < 0.0 else x, lambda x: (0.0,))
 absolute = define("abs", abs, lambda x: (sign(x),))
-relu = define("relu", lambda x: 0.0 if x <= 0.0 else x, lambda x: (_unless(x <= 0.0, 1.0),))
+relu = define("relu", lambda x: 0.0 if x <= 0.0 else x, lambda x: (unless(x <= 0.0, 1.0),))
 maximum = define("maximum", lambda a, b: a if a >= b or a != a else b, _choice_slopes)
 minimum = define(
     "minimum", lambda a, b: a if a <= b or a != a else b, lambda a, b: _choice_slopes(-a, -b)
@@ -169,7 +169,7 @@ least: Op = define(
 where = define(
     "where",
     lambda condition, a, b: a if condition else b,
-    lambda condition, a, b: (None, _unless(condition == 0.0, 1.0), _unless(condition != 0.0, 1.0)),
+    lambda condition, a, b: (None, unless(condition == 0.0, 1.0), unless(condition != 0.0, 1.0)),
 )
 identity = define("identity", lambda x: x, lambda x: (1.0,), "=")
 alias = replace(identity)  # a Value as it enters or leaves an array; losses look through it

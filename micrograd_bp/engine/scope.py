@@ -21,6 +21,7 @@ class Tracer(Protocol):
     began: int
     records: Any
     attempt: Any
+    call: "Call"
     drafts: list[Any]
     last_checks: list[Callable[[], None]]
 

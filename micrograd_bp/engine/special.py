@@ -103,12 +103,24 @@ def log_t_density(x: Scalar, df: Scalar) -> Scalar:
     return -betaln(0.5 * df, 0.5) - 0.5 * (ops.log(df) + (df + 1.0) * ops.log1p(divide(x * x, df)))
 
 
-def _bessel(name: str, below: float, above: float, scaling: Any = None) -> Op:
+def _scaled_slope(slope: Scalar, value: Scalar, v: Scalar, x: Scalar, sign: float) -> Scalar:
+    """Of I or K times exp(sign·|x|), from its own. Far out that cancels; the series does not."""
+    is_far = abs(x) > 100.0 + 4.0 * v * v
+    size = where(is_far, abs(x), 100.0)
+    term, total, weighted = 1.0, 1.0, 0.5
+    for k in range(1, 11):
+        term = term * (sign / (8 * k)) * (4.0 * v * v - (2 * k - 1) ** 2) / size
+        total, weighted = total + term, weighted + (k + 0.5) * term
+    far = -value * divide(weighted, total) / size * ops.sign(x)
+    return where(is_far, far, slope + sign * ops.sign(x) * value)
+
+
+def _bessel(name: str, below: float, above: float, is_scaled: bool = False) -> Op:
     """The slope is the mean of the neighbouring orders, with these signs."""
 
     def partials(v: Scalar, x: Scalar) -> tuple[float, Scalar]:
         slope = 0.5 * (below * op(v - 1.0, x) + above * op(v + 1.0, x))
-        return 0.0, slope + scaling(x) * op(v, x) if scaling else slope
+        return 0.0, _scaled_slope(slope, op(v, x), v, x, -above) if is_scaled else slope
 
     op = _define(name, partials, fixed=1)
     return op
@@ -140,8 +152,8 @@ betaincc = _define("betaincc", lambda a, b, x: (0.0, 0.0, -exp(log_beta_density(
 stdtr = _define("stdtr", lambda df, x: (0.0, exp(log_t_density(x, df))), fixed=1)
 
 jv, yv = _bessel("jv", 1.0, -1.0), _bessel("yv", 1.0, -1.0)
-iv, ive = _bessel("iv", 1.0, 1.0), _bessel("ive", 1.0, 1.0, lambda x: -ops.sign(x))
-kv, kve = _bessel("kv", -1.0, -1.0), _bessel("kve", -1.0, -1.0, lambda x: 1.0)
+iv, ive = _bessel("iv", 1.0, 1.0), _bessel("ive", 1.0, 1.0, True)
+kv, kve = _bessel("kv", -1.0, -1.0), _bessel("kve", -1.0, -1.0, True)
 j1 = _define("j1", lambda x: jv.partials(1.0, x)[1:])
 y1 = _define("y1", lambda x: yv.partials(1.0, x)[1:])
 i1 = _define("i1", lambda x: iv.partials(1.0, x)[1:])
@@ -150,5 +162,5 @@ i1e = _define("i1e", lambda x: ive.partials(1.0, x)[1:])
 k1e = _define("k1e", lambda x: kve.partials(1.0, x)[1:])
 j0, y0 = _define("j0", lambda x: (-j1(x),)), _define("y0", lambda x: (-y1(x),))
 i0, k0 = _define("i0", lambda x: (i1(x),)), _define("k0", lambda x: (-k1(x),))
-i0e: Op = _define("i0e", lambda x: (i1e(x) - ops.sign(x) * i0e(x),))
-k0e: Op = _define("k0e", lambda x: (k0e(x) - k1e(x),))
+i0e: Op = _define("i0e", lambda x: (_scaled_slope(i1e(x), i0e(x), 0.0, x, -1.0),))
+k0e: Op = _define("k0e", lambda x: (_scaled_slope(-k1e(x), k0e(x), 0.0, x, 1.0),))

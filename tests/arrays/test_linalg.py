@@ -54,6 +54,14 @@ def test_the_determinant_of_singular_matrices_to_second_order(n, run):
 
 
 @both
+@sizes
+def test_the_determinant_does_not_mind_units(n, run):
+    units = np.outer(*[np.logspace(-10, 10, n)] * 2)
+    expected = np.linalg.det(positive(n)) * np.linalg.inv(positive(n))
+    close(run(mg.grad(np.linalg.det))(positive(n) * units) * units, expected, 1e-11)
+
+
+@both
 @pytest.mark.parametrize("n", [3, 11])
 def test_vectors_at_repeated_values_are_refused(n, run):
     def first_vector(a):
@@ -90,6 +98,8 @@ def test_vectors_at_repeated_values_are_refused(n, run):
         (lambda a: linalg.solve_triangular(a - 1, a), LinAlgError, "singular"),
         (lambda a: linalg.cho_factor(a * np.inf)[0], ValueError, "infs or NaNs"),
         (lambda a: np.linalg.svd(a * np.nan)[1], LinAlgError, "did not converge"),
+        (lambda a: stats.multivariate_normal(cov=-a).pdf(a), ValueError, "semidefinite"),
+        (lambda a: stats.dirichlet.logpdf(a[0], a[0]), ValueError, "simplex"),
         (lambda a: np.linalg.inv(a[1:]), LinAlgError, "square"),
         (lambda a: stats.multivariate_normal.logpdf(a, cov=a), LinAlgError, "positive definite"),
     ],
@@ -119,20 +129,56 @@ def test_a_failed_factorisation_can_be_caught(n, run):
             total = np.linalg.cholesky(a + abs(shift) * np.eye(n))[1, 1]
         return total + tries
 
-    def with_an_effect(shift, a):
-        notes = []
+    def checked(a):
+        size = np.log(np.linalg.cholesky(a)[-1, -1])
+        if not np.isfinite(size):
+            raise ValueError("not reached")
+        return size + a[0, int(abs(size) > 9)]
+
+    def in_steps(shift, a):
         try:
-            np.linalg.inv(a), notes.append(1)
+            b = a + shift * np.eye(n)
+            if shift < 5:
+                b = b + np.linalg.inv(a)
+            size: float = checked(b)
         except LinAlgError:
-            shift = 2 * shift
-        return shift * len(notes)
+            size = shift
+        except KeyError:
+            size = 0.0
+        return size
 
     a = positive(n)
-    for f, shift in itertools.product((penalised, with_jitter), (0.5, -9.0)):
+    for f, shift in itertools.product((penalised, with_jitter, in_steps), (0.5, -9.0)):
         slope = (f(shift + 1e-6, a) - f(shift - 1e-6, a)) / 2e-6
         close(run(mg.value_and_grad(f))(shift, a), [f(shift, a), slope], 1e-7)
-    with pytest.raises(mg.TraceError, match="also changes `notes`"):
-        mg.jit(with_an_effect)(1.0, a)
+
+
+class Model:
+    def fit(self, a):
+        self.factor = np.linalg.cholesky(a)
+
+    def draw(self, a):
+        return np.linalg.cholesky(a) + self.rng.normal()
+
+    def halve(self, a):
+        size = np.linalg.cholesky(a)[0, 0]
+        while not size < 1e-3:
+            size /= 2
+
+
+@pytest.mark.parametrize("method", [Model.fit, Model.draw, Model.halve])
+def test_nothing_may_follow_from_a_failure_that_is_caught(method):
+    def f(a):
+        model = Model()
+        model.rng = np.random.default_rng(0)
+        try:
+            method(model, a)
+        except LinAlgError:
+            return 0.0
+        return model.rng.normal()
+
+    with pytest.raises(mg.TraceError, match="around the factorisation itself"):
+        mg.jit(f)(np.eye(2))
 
 
 @both
@@ -178,6 +224,8 @@ def test_stacks_rows_and_loops_agree(n):
     "a",
     [
         [[1, 1e8], [0, -1]],
+        [[-1e16, 1e16], [0, -1]],
+        [[-1e60, 0], [0, -50]],
         [[-1e3, 0, 0], [1e3, -0.1, 0.05], [0, 0.1, -0.05]],
         [[0, 30, 0], [-30, 0, 0], [0, 0, 0]],
         [[0, 0], [0, 0]],
@@ -186,7 +234,7 @@ def test_stacks_rows_and_loops_agree(n):
 def test_expm_is_scipys(a, run):
     a = np.array(a, float)
     ours = run(lambda a: mg.jvp(lambda a: linalg.expm(a), [a], [np.ones(a.shape)]))(a)
-    with mp.workdps(60):
+    with mp.workdps(100):
         both = mp.expm(mp.matrix(np.block([[a, np.ones(a.shape)], [0 * a, a]])))
     exact = np.split(np.array(both.tolist(), float)[: len(a)], 2, axis=1)
     for found, expected in zip(ours, exact):
@@ -212,3 +260,10 @@ def test_without_scipy_the_rest_works_and_these_say_what_to_install():
     """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout.count("[0.  7.6 8.8]") == 2 and "pip install scipy" in done.stderr
+
+
+def test_compiled_code_finds_what_is_exactly_singular():
+    sign = mg.jit(lambda a: np.linalg.slogdet(a)[0])
+    for n in (3, 4):
+        sides = rng.integers(-9, 10, (300, n, n - 1)), rng.integers(-3, 4, (300, n - 1, n))
+        assert np.mean([sign(a) == 0 for a in np.matmul(*sides)]) > 0.97  # NumPy finds about half

@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 import pytest
-from scipy import integrate, special, stats
+from scipy import integrate, optimize, special, stats
 
 import micrograd_bp as mg
 from helpers import svg_texts
@@ -60,7 +60,12 @@ def test_a_primitive_made_of_scipy_compiles():
 
 
 @pytest.mark.parametrize(
-    "function", [lambda x: special.sici(x)[0], lambda x: integrate.quad(np.sinc, 0, x)[0]]
+    "function",
+    [
+        lambda x: optimize.brentq(lambda t: t**3 - x, 0, 9),
+        lambda x: special.sici(x)[0],
+        lambda x: integrate.quad(np.sinc, 0, x)[0],
+    ],
 )
 def test_any_other_says_that_it_still_works_eagerly(function):
     foreign = mg.primitive("foreign", function, function)

@@ -1,6 +1,9 @@
 """`has_aux`, `jvp`, `vjp` and `hvp`, against the dense derivatives."""
 
+from collections import namedtuple
+
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import optimize
 
@@ -64,6 +67,21 @@ def test_aux_comes_back_as_plain_numbers(n, run):
     close([aux["twice"], gradient, mg.grad(run(loss), has_aux=True)(x)[0]], [2 * x] * 3)
     outer = mg.grad(lambda x: mg.grad(loss, has_aux=True)(x)[1]["twice"].sum())
     close(run(outer)(x), 2)
+
+
+def test_vectors_go_by_their_names():
+    s, P, Q = pd.Series([1.0, 2], ["a", "b"]), namedtuple("P", "a b"), namedtuple("Q", "b a")
+    with pytest.raises(TypeError, match="labels differ"):
+        mg.jvp(lambda s: s["a"], [s], [s[::-1]])
+    for tangent in (Q(b=0.0, a=1.0), P(1.0, 0.0)):
+        assert mg.jvp(lambda p: 10 * p.a + p.b, [P(1.0, 1.0)], [tangent])[1] == 10
+
+
+def test_a_pullback_compiles():
+    _, pull = mg.vjp(lambda x: np.linalg.solve(np.diag(x), np.ones(2)), np.array([1.0, 2.0]))
+    (rows,) = mg.vmap(pull)(np.eye(2))
+    assert rows.dtype == float and rows.tolist() == [[-1, 0], [0, -0.25]]
+    assert mg.jit(lambda c: mg.vjp(lambda x: (x, x * x), 3.0)[1](c))((1.0, 1.0)) == (7,)
 
 
 def test_a_result_with_one_element_counts_as_a_number():

@@ -45,6 +45,24 @@ def newton(x):
     return np.array([root(1 + c * c) for c in x]) * (sparse.eye(len(x), k=2) @ x)
 
 
+def until_large(x):
+    r = np.zeros(len(x))
+    for i in range(1, len(x)):
+        if x[i] > 0:
+            r[i] = x[i] * x[i - 1]
+        else:
+            r[i] = x[i] ** 2
+        if x[i] > 2:
+            break
+    return r
+
+
+def shrinking(x):
+    while abs(x).max() > 0.3:
+        x = 0.7 * np.sin(x)
+    return np.sum(x**3)
+
+
 def hierarchy(x):
     group = np.arange(3 * len(x)) * 7 % (len(x) - 1)
     return np.exp(x[-1]) * np.sum(np.cos(x[group])) + np.sum(np.maximum(x, 0) ** 3)
@@ -57,8 +75,10 @@ def chain(x):
     return total
 
 
-CASES = [(mg.jacobian, f) for f in (tridiagonal, by_a_loop, upwind, arrow, grid, newton)]
-CASES += [(mg.hessian, f) for f in (rosenbrock, hierarchy, chain)]
+CASES = [
+    (mg.jacobian, f) for f in (tridiagonal, by_a_loop, upwind, arrow, grid, newton, until_large)
+]
+CASES += [(mg.hessian, f) for f in (rosenbrock, hierarchy, chain, shrinking)]
 
 
 @pytest.mark.parametrize("n", [12, 120])

@@ -264,6 +264,10 @@ LAID_OUT = [
     lambda x: np.zeros_like(x.T),
     lambda x: np.concatenate([x.T, x.T]),
     lambda x: np.copy(x.T),
+    lambda x: np.array(x.T),
+    lambda x: np.broadcast_to(x[0], x.shape).astype(float),
+    lambda x: np.linspace(x[0], x[1], 4, axis=1),
+    lambda x: np.linalg.pinv(x.T.copy() + np.eye(3, len(x))),
     lambda x: np.cumsum(x, axis=0),
 ]
 

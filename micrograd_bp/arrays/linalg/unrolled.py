@@ -3,6 +3,7 @@
 They are plain arithmetic, so they need no rule, and a loop of them can have the vector lanes.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,23 +18,34 @@ def suits(a: Any) -> bool:
     return len(a) <= SMALL and scope.tracer() is not None
 
 
-def eliminated(a: Any, b: Any = None) -> tuple[Any, list[Any], Scalar]:
+def _less(row: Any, factor: Scalar, above: Any) -> Any:
+    return row - factor * above
+
+
+def eliminated(a: Any, b: Any, update: Callable[..., Any] = _less) -> tuple[Any, list[Any], Scalar]:
     """By Gauss, with partial pivoting: the upper factor, b's rows, and the sign of the swaps."""
-    n = len(a)
+    rows, others = list(a), list(b)
     sign: Scalar = 1.0
-    sides = [list(a)] + ([] if b is None else [list(b)])
-    rows = sides[0]
-    for k in range(n):
-        for i in range(k + 1, n):
+    for k in range(len(a)):
+        for i in range(k + 1, len(a)):
             is_larger = abs(rows[i][k]) > abs(rows[k][k])
             sign = np.where(is_larger, -sign, sign)
-            for x in sides:
+            for x in (rows, others):
                 x[k], x[i] = np.where(is_larger, x[i], x[k]), np.where(is_larger, x[k], x[i])
-        for i in range(k + 1, n):
+        for i in range(k + 1, len(a)):
             factor = rows[i][k] / np.where(rows[k][k] == 0, 1.0, rows[k][k])
-            for x in sides:
-                x[i] = x[i] - factor * x[k]
-    return np.stack(rows), sides[-1], sign
+            rows[i], others[i] = (
+                _less(rows[i], factor, rows[k]),
+                update(others[i], factor, others[k]),
+            )
+    return np.stack(rows), others, sign
+
+
+def pivots(a: Any) -> tuple[Any, Scalar]:
+    """LAPACK rounds in another order, so one that is nothing but rounding counts as 0."""
+    upper, sizes, sign = eliminated(a, abs(a), lambda row, factor, above: row + abs(factor) * above)
+    noise = np.diagonal(np.stack(sizes)) * (2.0**-50 * (len(a) > 2))
+    return np.where(abs(np.diagonal(upper)) < noise, 0.0, np.diagonal(upper)), sign
 
 
 def solve_lower(a: Any, b: Any, is_transposed: bool) -> Any:

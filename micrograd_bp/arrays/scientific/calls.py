@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 
 from micrograd_bp.arrays.any_array import has_ours, real
-from micrograd_bp.arrays.linalg import functions as linalg
-from micrograd_bp.arrays.scientific import distributions, sparse, special
+from micrograd_bp.arrays.scientific import distributions, linalg, sparse, special
 from micrograd_bp.engine.refusals import refuse
 
-FUNCTIONS = {"linalg": linalg.SCIPY, "special": special.FUNCTIONS}
+FUNCTIONS = {"linalg": linalg.FUNCTIONS, "special": special.FUNCTIONS}
 
 
 def substitute(f: Any) -> Callable[..., Any] | None:
@@ -37,19 +36,20 @@ def _of_distribution(owner: Any, method: str) -> Callable[..., Any] | None:
     is_known = name in distributions.FAMILIES or name in distributions.MULTIVARIATE
     if not is_known or not type(getattr(owner, "dist", owner)).__module__.startswith("scipy."):
         return None
-    if hasattr(owner, "dist"):
-        return _frozen(name, method, owner.args, owner.kwds)
-    if kind == "frozen":
-        fields = ("alpha",) if name == "dirichlet" else ("mean", "cov", "allow_singular")
-        return _frozen(name, method, tuple(getattr(owner, key) for key in fields), {})
-    if method == "__call__":
-        return lambda *args, **options: distributions.Frozen(name, args, options)
-    return distributions.method_of(name, method)
+    if method == "__call__" and kind == "gen" and not hasattr(owner, "dist"):
+        return partial(distributions.Frozen, name)
+    if method not in distributions.methods(name):
+        return None
+    if kind == "gen" and not hasattr(owner, "dist"):
+        return partial(distributions.unfrozen, name, method)
+    return lambda *args, **options: getattr(_thawed(name, owner), method)(*args, **options)
 
 
-def _frozen(name: str, method: str, args: Any, options: Any) -> Callable[..., Any] | None:
-    found = distributions.method_of(name, method)
-    return found and (lambda x: found(x, *args, **options))
+def _thawed(name: str, frozen: Any) -> distributions.Frozen:
+    if hasattr(frozen, "dist"):
+        return distributions.Frozen(name, *frozen.args, **frozen.kwds)
+    fields = ("alpha",) if name == "dirichlet" else ("mean", "cov_object")
+    return distributions.Frozen(name, *(getattr(frozen, key) for key in fields))
 
 
 def _if_ours(original: Any, ours: Callable[..., Any], /, *args: Any, **options: Any) -> Any:

@@ -7,16 +7,13 @@ from operator import and_
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.linalg import LinAlgError
 
-from micrograd_bp.arrays.any_array import data, real
-from micrograd_bp.arrays.linalg import functions as linalg
-from micrograd_bp.arrays.linalg.rules import solve_lower
+from micrograd_bp.arrays.any_array import real
+from micrograd_bp.arrays.scientific.multivariate import dirichlet, multivariate_normal
 from micrograd_bp.arrays.ufuncs import NUMBERS
 from micrograd_bp.engine import Op
-from micrograd_bp.engine.conditions import require
 from micrograd_bp.engine.op import Scalar, Traced, quietly
-from micrograd_bp.engine.ops import divide, exp, expm1, floor, log, log1p, where
+from micrograd_bp.engine.ops import divide, exp, expm1, floor, log, log1p, maximum, minimum, where
 from micrograd_bp.engine.refusals import refuse
 from micrograd_bp.engine.special import (
     betaln,
@@ -53,7 +50,11 @@ class Family(NamedTuple):
     low: float = 0.0
     high: Formula = lambda *_: _INF
     is_valid: Formula = _are_positive
-    is_discrete: bool = False
+    at_zero: Formula | None = None  # of a discrete one: its pmf where that is 0, with its slope
+
+    @property
+    def is_discrete(self) -> bool:
+        return self.at_zero is not None
 
 
 def _normal(z: Scalar) -> Scalar:
@@ -62,6 +63,16 @@ def _normal(z: Scalar) -> Scalar:
 
 def _log_choose(n: Scalar, k: Scalar) -> Scalar:
     return -log1p(n) - betaln(n - k + 1.0, k + 1.0)
+
+
+def _times(log_factor: Scalar, x: Scalar) -> Scalar:
+    return exp(minimum(log_factor, 700.0)) * x  # or 0 would turn into NaN
+
+
+def _log_of_small(p: Scalar) -> Scalar:
+    """Scaled, or 1 / p² would overflow in the second derivative."""
+    scale = divide(1.0, maximum(data_of(p), 1e-290))
+    return log(p * scale) - log(scale)
 
 
 FAMILIES = {
@@ -109,7 +120,7 @@ FAMILIES = {
         lambda k, mu: _gammaincc(k + 1.0, mu),
         lambda k, mu: _gammainc(k + 1.0, mu),
         is_valid=lambda mu: mu >= 0,
-        is_discrete=True,
+        at_zero=lambda k, mu: _times(-mu - gammaln(k + 1.0), _power(mu, k)),
     ),
     "binom": Family(
         "n p",
@@ -118,7 +129,7 @@ FAMILIES = {
         lambda k, n, p: _betainc(k + 1.0, n - k, p),
         high=lambda n, p: n,
         is_valid=lambda n, p: (n >= 0) & (n == floor(n)) & (p >= 0) & (p <= 1),
-        is_discrete=True,
+        at_zero=lambda k, n, p: _times(_log_choose(n, k), _power(p, k) * _power(1.0 - p, n - k)),
     ),
     "nbinom": Family(
         "n p",
@@ -126,7 +137,9 @@ FAMILIES = {
         lambda k, n, p: _betainc(n, k + 1.0, p),
         lambda k, n, p: _betaincc(n, k + 1.0, p),
         is_valid=lambda n, p: (n > 0) & (p > 0) & (p <= 1),
-        is_discrete=True,
+        at_zero=lambda k, n, p: _times(
+            _log_choose(n + k - 1.0, k) + n * log(p), _power(1.0 - p, k)
+        ),
     ),
 }
 _TAILS = {"cdf": (0.0, 1.0), "sf": (1.0, 0.0), "logcdf": (-_INF, 0.0), "logsf": (0.0, -_INF)}
@@ -152,7 +165,9 @@ def _tail(family: Family, method: str, z: Scalar, *shapes: Scalar) -> Scalar:
             return formula(z, *shapes)
         own, other = (family.sf, family.cdf) if method == "logsf" else (family.cdf, family.sf)
         p = own(z, *shapes)
-        return _choose(data_of(p) < 0.5, lambda: log(p), lambda: log1p(-other(z, *shapes)))
+        return _choose(
+            data_of(p) < 0.5, lambda: _log_of_small(p), lambda: log1p(-other(z, *shapes))
+        )
 
     at, (below, above) = data_of(z), _TAILS[method]
     is_below = at < family.low if family.is_discrete else at <= family.low
@@ -177,7 +192,11 @@ def _at(
         result = _choose(
             is_outside, lambda: -_INF, lambda: family.log_density(z, *shapes) - log(scale)
         )
-        return result if method.startswith("log") else exp(result)
+        if method.startswith("log"):
+            return result
+        is_edge = (data_of(result) == -_INF) & ((is_outside == 0) & family.is_discrete)
+        edge = partial(family.at_zero or float, z, *shapes)
+        return _choose(is_edge, edge, lambda: where(data_of(result) == -_INF, 0.0, exp(result)))
 
     is_valid = family.is_valid(*map(data_of, shapes)) & (data_of(scale) > 0)
     return _choose(is_valid, if_valid, lambda: math.nan)
@@ -195,64 +214,36 @@ def univariate(name: str, method: str, *args: Any, **options: Any) -> Any:
         return real(Op.over_arrays(partial(_at, family, method), *operands))
 
 
-def multivariate_normal(
-    method: str, x: Any, mean: Any = None, cov: Any = 1, allow_singular: bool = False
-) -> Any:
-    x, cov = real(x), real(1 if cov is None else cov)
-    n = (np.shape(cov) or (1,))[0] if mean is None else np.size(mean := real(mean))
-    cov = cov * np.eye(n) if np.ndim(cov) < 2 else cov
-    if cov.shape != (n, n) or np.ndim(mean) > 1:
-        raise ValueError(f"a mean of shape {np.shape(mean)} does not fit a cov of {cov.shape}")
-    if allow_singular:  # by SciPy's own test
-        w = linalg.eigh(data(cov))[0]
-        require(w[0] > 2.22e-10 * w[-1], TypeError, "a singular normal has no derivative here")
-    factor = linalg.cholesky(cov)
-    root = np.diagonal(factor)
-    is_regular = np.min(data(root)) ** 2 > 2.22e-10 * np.max(np.diagonal(data(cov)))
-    require(is_regular, LinAlgError, "cov must be symmetric positive definite")
-    gaps = np.reshape(x, (-1, 1)) if n == 1 and np.ndim(x) < 2 else np.atleast_2d(x)
-    gaps = gaps - (np.zeros(n) if mean is None else mean)
-    z = solve_lower(factor, np.reshape(gaps, (-1, n)).T)
-    result = -0.5 * np.sum(z * z, axis=0) - (np.sum(np.log(root)) + n * _LOG_ROOT_TAU)
-    result = real(np.squeeze(result.reshape(gaps.shape[:-1])))
-    return result if method == "logpdf" else np.exp(result)
-
-
-def dirichlet(method: str, x: Any, alpha: Any) -> Any:
-    """The components of x are its first axis, and the last may be left out."""
-    x, alpha = real(x), real(alpha)
-    x = np.concatenate([x, 1.0 - np.sum(x, axis=0, keepdims=True)]) if len(x) < len(alpha) else x
-    is_simplex = np.all(x >= 0) & np.all(abs(np.sum(data(x), axis=0) - 1.0) <= 1e-9)
-    require(
-        is_simplex & np.all(alpha > 0), ValueError, "x must lie on the simplex, and alpha be > 0"
-    )
-    result = (
-        np.sum(xlogy(alpha - 1.0, x.T), axis=-1).T if x.ndim > 1 else np.sum(xlogy(alpha - 1.0, x))
-    )
-    result = real(np.squeeze(result + gammaln(np.sum(alpha)) - np.sum(gammaln(alpha))))
-    return result if method == "logpdf" else np.exp(result)
-
-
 MULTIVARIATE: dict[str, Callable[..., Any]] = {
     "multivariate_normal": multivariate_normal,
     "dirichlet": dirichlet,
 }
 
 
-def method_of(name: str, method: str) -> Callable[..., Any] | None:
-    function = MULTIVARIATE.get(name, partial(univariate, name))
-    return partial(function, method) if method in methods(name) else None
-
-
 class Frozen:
-    """A distribution with Values among its parameters. It keeps them, as SciPy's does."""
+    """A distribution with its parameters, which it takes as SciPy's does."""
 
-    def __init__(self, name: str, args: tuple[Any, ...], kwds: dict[str, Any]) -> None:
+    def __init__(self, name: str, /, *args: Any, **kwds: Any) -> None:
         self.name, self.args, self.kwds = name, args, kwds
+        self.log_density = name in MULTIVARIATE and MULTIVARIATE[name](*args, **kwds)
 
     def __getattr__(self, method: str) -> Any:
         if method.startswith("_") or "name" not in vars(self):
             raise AttributeError(method)
-        if (found := method_of(self.name, method)) is None:
+        if method not in methods(self.name):
             refuse(f"{self.name}.{method} is not known to be right on Values")
-        return lambda x: found(x, *self.args, **self.kwds)
+        return partial(self._evaluate, method)
+
+    def _evaluate(self, method: str, *args: Any, **options: Any) -> Any:
+        (x,) = *args, *options.values()
+        if not self.log_density:
+            return univariate(self.name, method, x, *self.args, **self.kwds)
+        result = real(np.squeeze(self.log_density(real(x))))
+        return result if method == "logpdf" else np.exp(result)
+
+
+def unfrozen(name: str, method: str, /, *args: Any, **options: Any) -> Any:
+    if name not in MULTIVARIATE:
+        return univariate(name, method, *args, **options)
+    x, *rest = args or [options.pop("x")]
+    return getattr(Frozen(name, *rest, **options), method)(x)

@@ -12,7 +12,7 @@ import numpy as np
 from micrograd_bp.arrays.any_array import has_ours, real
 from micrograd_bp.arrays.conversion import as_floats
 from micrograd_bp.arrays.whole.array import TracedArray, around, is_large
-from micrograd_bp.arrays.whole.loops import flat, tabulate
+from micrograd_bp.arrays.whole.loops import as_whole, flat, is_boolean, is_of_integers, tabulate
 from micrograd_bp.engine import dot, scope
 from micrograd_bp.engine.blocks.block import NUMBER
 from micrograd_bp.engine.blocks.linear import Place, Read
@@ -141,5 +141,12 @@ def matmul(a: Any, b: Any) -> Any:
     if type(a) is np.ndarray is type(b):
         return a @ b
     if is_sparse(a) and has_ours(b):
-        return Sparse.of(a) @ b
-    return Sparse.of(b).__rmatmul__(a) if is_sparse(b) and has_ours(a) else a @ b
+        matrix, array, result = a, b, Sparse.of(a) @ b
+    elif is_sparse(b) and has_ours(a):
+        matrix, array, result = b, a, Sparse.of(b).__rmatmul__(a)
+    else:
+        return a @ b
+    if matrix.dtype == bool and is_boolean(array):
+        return result != 0
+    is_whole = matrix.dtype.kind in "iub" and (is_boolean(array) or is_of_integers(array))
+    return as_whole(result) if is_whole else result

@@ -8,6 +8,7 @@ import numpy as np
 
 from micrograd_bp.arrays.any_array import data, has_ours, real
 from micrograd_bp.engine import special
+from micrograd_bp.engine.conditions import require
 from micrograd_bp.engine.refusals import refuse
 
 
@@ -22,7 +23,9 @@ def _log_of_sum(shifted: Any, axis: Any) -> Any:
     """The largest term is 1. It is kept apart, so that it does not swallow the others' digits."""
     is_top = (shifted == 0) * 1.0
     rest, tops = (np.sum(x, axis, keepdims=True) for x in (np.exp(shifted) - is_top, is_top))
-    return np.log1p(rest + (tops - 1.0))
+    less_one = rest + (tops - 1.0)
+    is_empty = less_one == -1  # then no gradient goes back, where it would be 0 / 0
+    return np.where(is_empty, -math.inf, np.log1p(np.where(is_empty, 0.0, less_one)))
 
 
 def _logsumexp(
@@ -37,7 +40,8 @@ def _logsumexp(
         peak = _below_peak(np.where(b == 0, -math.inf, a), axis)[1]
         is_void = (b == 0) & ~(a - peak < 700)  # no weight makes up for that
         total = np.sum(b * np.exp(np.where(is_void, 0.0, a - peak)), axis, keepdims=True)
-        results = [np.log(abs(total) if return_sign else total) + peak, np.sign(total)]
+        size = np.where(total == 0, 1.0, abs(total) if return_sign else total)
+        results = [np.where(total == 0, -math.inf, np.log(size) + peak), np.sign(total)]
     value, *sign = (x if keepdims else real(np.squeeze(x, axis)) for x in results)
     return (value, *sign) if return_sign else value
 
@@ -55,13 +59,14 @@ def _log_softmax(x: Any, axis: Any = None) -> Any:
 def _polygamma(n: Any, x: Any) -> Any:
     if has_ours(n):
         refuse("the order of polygamma must be a plain number")
-    order, x = np.maximum(n, 1.0), real(x)
+    order, x = np.where(np.equal(n, 0), 1.0, n), real(x)
     factor = (-1.0) ** (order + 1) * special.ufunc("gamma")(order + 1)
     higher = factor * special.ufunc("_zeta")(order + 1, x)
     return higher if np.all(n) else np.where(np.equal(n, 0), special.ufunc("psi")(x), higher)
 
 
 def _multigammaln(a: Any, d: int) -> Any:
+    require(np.all(real(a) > (d - 1) / 2), ValueError, "a must be greater than (d - 1) / 2")
     terms = (special.ufunc("gammaln")(real(a) - k / 2) for k in range(d))
     return sum(terms, d * (d - 1) / 4 * math.log(math.pi))
 

@@ -17,6 +17,7 @@ from micrograd_bp.arrays.whole.loops import (
     copied,
     elementwise,
     is_boolean,
+    is_of_integers,
     shape_of,
     tabulate,
 )
@@ -46,6 +47,8 @@ def are_wanted(
         return False
     if not is_broadcast:
         shapes = [x.shape for x in arrays]
+        if is_a_product and any(x.ndim == 2 and x.dtype != object for x in large):
+            return True
         is_product = len(arrays) == len(shapes[0]) == len(shapes[1]) == 2 and is_a_product
         return is_product and is_large(math.prod(shapes[0]) * shapes[1][1] // 2)
     size = math.prod(map(max, zip_longest(*(x.shape[::-1] for x in arrays), fillvalue=1)))
@@ -55,7 +58,8 @@ def are_wanted(
 def are_wanted_for(name: str, operands: Sequence[Any]) -> bool:
     sizes = [x.size for x in operands if isinstance(x, np.ndarray) and x.ndim == 1]
     spreads = name in ("diag", "outer") and sizes and is_large(sizes[0] * sizes[-1] // 4)
-    return bool(spreads) or are_wanted(operands)
+    picks = name.startswith("take") and any(map(is_of_integers, operands))
+    return bool(spreads) or picks or are_wanted(operands)
 
 
 def _model(x: Any) -> Any:
@@ -172,6 +176,7 @@ _OURS: dict[str, Callable[..., Any]] = {
     "fill_diagonal": _fill_diagonal,
     "diag_indices_from": lambda arr: np.diag_indices_from(np.empty(arr.shape, bool)),
     "take": moves.take,
+    "take_along_axis": moves.take_along_axis,
     "pad": moves.pad,
     "convolve": products.convolve,
     "tensordot": products.tensordot,

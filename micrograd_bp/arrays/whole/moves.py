@@ -70,3 +70,12 @@ def take(a: Any, indices: Any, axis: int | None = None) -> Any:
     x = lifted(np.ravel(a) if axis is None else a)
     part = indexing.read(x, (*[slice(None)] * ((axis or 0) % x.ndim), indices))
     return part.copy() if np.ndim(part) else part
+
+
+def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Any:
+    x = lifted(np.ravel(arr) if axis is None else arr)
+    if np.ndim(indices) != x.ndim:
+        return NotImplemented  # for NumPy's error
+    key = list(np.indices(x.shape, sparse=True))
+    key[axis or 0] = indices
+    return indexing.read(x, tuple(key))

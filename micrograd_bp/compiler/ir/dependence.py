@@ -6,8 +6,8 @@ the entries that it depends on. Both sides of an unknown condition count.
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, reduce
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -31,6 +31,8 @@ def reached_by(program: Program) -> list[frozenset[int]]:
 class _Array:
     """Some entries, and what the rest are. A write hands the entries on to the new array, and
     leaves the old one a way to get them back; so it costs no more than it writes."""
+
+    each: "_Array | None" = None  # what any step gave, in a stack of unknown length
 
     def __init__(self, entries: dict[int, Known], extent: int, rest: Known = -0.0) -> None:
         self._entries, self.extent, self.rest = entries, extent, rest
@@ -95,16 +97,37 @@ def _is_nothing(x: Known) -> bool:
 
 def _total(terms: Sequence[Known]) -> Known:
     terms = [x for x in terms if not _is_nothing(x)] or [-0.0]
-    return _union(terms) if terms[1:] else terms[0]
+    known = [x for x in terms if isinstance(x, float)]
+    return sum(known, -0.0) if len(known) == len(terms) else _union(terms)
+
+
+def _is_same(a: Known, b: Known) -> bool:
+    return a is b or (repr(a) == repr(b) if type(a) is float else a == b)
+
+
+def _changes(a: _Array, b: _Array) -> dict[int, Known]:
+    """The entries of a that differ from b's. If writes lead from one to the other, they say so."""
+    _, found, array = b.entries, dict[int, Known](), a
+    while array._heir:
+        found, array = array._entries | found, array._heir
+    if array is not b:
+        found = {k: a.at(k) for k in [*a.entries, *b.entries]}
+    return {k: x for k, x in found.items() if not _is_same(x, b.at(k))}
 
 
 def _either(a: Any, b: Any) -> Any:
+    if not isinstance(a, _Array):
+        return a if _is_same(a, b) else _union([a, b])
+    changes = {k: _union([x, b.at(k)]) for k, x in _changes(a, b).items()}
+    if _is_same(a.rest, b.rest):
+        return b.updated(changes)
+    return _Array(b.entries | changes, a.extent, _union([a.rest, b.rest]))
+
+
+def _differs(a: Any, b: Any) -> bool:
     if isinstance(a, _Array):
-        spots = [*a.entries, *b.entries]
-        return _Array(
-            {k: _either(a.at(k), b.at(k)) for k in spots}, a.extent, _either(a.rest, b.rest)
-        )
-    return a if type(a) is float and repr(a) == repr(b) else _union([a, b])
+        return bool(_changes(a, b)) or not _is_same(a.rest, b.rest)
+    return not _is_same(a, b)
 
 
 def _arithmetic(op: str, xs: Sequence[Known]) -> Known:
@@ -112,6 +135,8 @@ def _arithmetic(op: str, xs: Sequence[Known]) -> Known:
         return xs[1 if xs[0] else 2] if type(xs[0]) is float else _either(xs[1], xs[2])
     if op == "mark" and type(xs[1]) is float and xs[1]:
         return -0.0
+    if (op == "and" and 0.0 in xs) or (op == "or" and 1.0 in xs):
+        return float(op == "or")
     kinds = set(map(type, xs))
     if frozenset not in kinds:
         return float(ARITHMETIC[op](*xs)) if kinds == {float} and op != "fma" else None
@@ -188,45 +213,65 @@ def _product(detail: Any, a: _Array, b: _Array) -> _Array:
 
 def _loop(detail: Any, count: Known, *operands: Any) -> list[Any]:
     steps, body = detail
-    n, first_sum, extents = (
-        steps.states,
-        steps.states + steps.stacks,
-        result_extents("loop", detail),
-    )
-    state, arrays, captured = operands[:n], operands[n:], operands[n + len(steps.shares) :]
+    n, extents = steps.states, result_extents("loop", detail)
+    state, arrays, captured = list(operands[:n]), operands[n:], operands[n + len(steps.shares) :]
 
     def step(i: int | None) -> list[Any]:
         starts = (None if i is None else i * (m or 1) for m in steps.shares)
-        shares = map(_part, arrays, starts, steps.shares)
+        shares = [
+            x.each if x.each and x.each.extent == m else _part(x, start, m)
+            for x, start, m in zip(arrays, starts, steps.shares)
+        ]
         return _run(body, [None if i is None else float(i), *state, *shares, *captured])
 
-    if steps.is_while or type(count) is not float:  # until another step would add nothing
-        before = None
-        while before != (before := [_summary(x) for x in state]):
-            outputs = step(None)
-            state = tuple(map(_either, state, outputs))
-        rest = [_union([getattr(x, "anywhere", x)]) for x in outputs[n:]]
-        return [*state, *(_Array({}, m, x) if m else x for x, m in zip(rest, extents[n:]))]
-    order, rounds = slice(None, None, -1 if steps.is_reversed else 1), []
-    for i in range(int(count))[order]:
-        outputs = step(i)
-        state = tuple(outputs[:n])
-        rounds.append(outputs[n:])
-    results = list(state)
-    for k, extent in enumerate(extents[n:], n):
-        xs = [each[k - n] for each in rounds[order]]
-        if k >= first_sum:
-            results.append(_merged(extent, _Array({}, extent), *xs) if extent else _total(xs))
-            continue
-        xs = [y for x in xs for y in (x.listed() if isinstance(x, _Array) else [x])]
-        results.append(_Array(dict(enumerate(xs)), extent))
-    return results
+    rounds: list[list[Any]] = []
+    if not steps.is_while and type(count) is float:
+        order = slice(None, None, -1 if steps.is_reversed else 1)
+        for i in range(int(count))[order]:
+            rounds.append(step(i))
+            state = rounds[-1][:n]
+        return [*state, *_gathered(rounds[order], steps, extents)]
+    ends, most = None, max((x.extent for x in operands if isinstance(x, _Array)), default=0)
+    while steps.is_while and state[0] != 0.0:  # step by step, while it is known to go on or writes
+        if state[0] is None:
+            ends = list(map(_either, ends or state, state))
+        rounds.append(step(len(rounds)))
+        before, state = state, rounds[-1][:n]
+        writes = any(isinstance(a, _Array) and _differs(a, b) for a, b in zip(before, state))
+        if ends and (not writes or len(rounds) > most):
+            break
+    if steps.is_while and state[0] == 0.0 and not ends:
+        return [*state, *_gathered(rounds, steps, extents)]
+    is_moving = not steps.is_while or state[0] != 0.0
+    while is_moving:  # until another step would add nothing
+        rounds.append(step(None))
+        before, state = state, list(map(_either, state, rounds[-1]))
+        is_moving = any(map(_differs, before, state))
+    some = [reduce(_either, column) for column in list(zip(*rounds))[n:]]
+    return [
+        *map(_either, ends or state, state),
+        *map(_any_number_of, some, extents[n:], range(-steps.stacks, len(some))),
+    ]
 
 
-def _summary(x: Any) -> Any:
-    if isinstance(x, _Array):
-        return list(map(_summary, [x.rest, *x.listed()]))
-    return repr(x) if type(x) is float else x
+def _gathered(rounds: list[list[Any]], steps: Any, extents: list[int]) -> Iterator[Any]:
+    """The stacks and the sums."""
+    for k, extent in list(enumerate(extents))[steps.states :]:
+        xs = [each[k] for each in rounds]
+        if k >= steps.states + steps.stacks:
+            yield _merged(extent, _Array({}, extent), *xs) if extent else _total(xs)
+        else:
+            xs = [y for x in xs for y in (x.listed() if isinstance(x, _Array) else [x])]
+            yield _Array(dict(enumerate(xs)), extent)
+
+
+def _any_number_of(x: Any, extent: int, position: int) -> Any:
+    """A stack of such, if the position is negative, and otherwise a sum."""
+    if position >= 0:
+        return _either(x, _Array({}, extent, None) if extent else None)
+    stack = _Array({}, extent, _union([getattr(x, "anywhere", x)]))
+    stack.each = x if isinstance(x, _Array) else None
+    return stack
 
 
 def _cond(bodies: Any, condition: Known, *captured: Any) -> list[Any]:

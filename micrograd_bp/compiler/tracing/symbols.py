@@ -43,6 +43,7 @@ class Recorder(Builder):
         super().__init__()
         self.size = 0
         self.can_unroll = False  # inside a loop of the user's that need not be kept
+        self.attempt: Any = None  # the statement of a `try` that is under way
         self.extents: dict[int, list[int]] = {}  # of each region's results
 
     def emit(
@@ -93,6 +94,7 @@ class Recorder(Builder):
             if self.homes[int(found[1])].is_open:
                 shown, spec = Symbol(self, int(found[1])), (found[2] or "").replace("d", ".0f")  # type: ignore[assignment]
                 message = message.replace(found[0], f"{{0{spec}}}")
+        condition = ops.where(self.attempt.is_over, 1.0, condition) if self.attempt else condition
         self.emit("require", [condition, shown], Check(error, message))
 
     def has_room(self, count: int) -> bool:

@@ -19,7 +19,7 @@ from micrograd_bp.compiler.tracing.outside import TracedValue
 from micrograd_bp.compiler.tracing.parameters import Layout, Parameters
 from micrograd_bp.compiler.tracing.surroundings import Snapshot, identities, repeatable
 from micrograd_bp.compiler.tracing.symbols import Recorder, Symbol
-from micrograd_bp.engine import Op, Value, calls, handlers, scope
+from micrograd_bp.engine import Op, Value, calls, handlers, ops, scope
 from micrograd_bp.engine.op import Scalar
 from micrograd_bp.engine.refusals import refuse, users_line
 from micrograd_bp.engine.scope import Result
@@ -57,7 +57,6 @@ class Trace(Recorder):
         self.substitutes: dict[Value, Callable[[], Value]] = {}  # for some Values from outside
         self.drafts: list[Draft] = []  # that are open
         self.packs: dict[bytes, tuple[Scalar, list[Scalar]]] = {}
-        self.attempt: Any = None  # the innermost of `engine.conditions`
         self.records: Any = None  # those of `control`
         self.last_checks: list[Callable[[], None]] = []
         self.faults: list[tuple[str, str]] = []  # what they found, and where
@@ -163,6 +162,7 @@ class Trace(Recorder):
         handlers.require_unawaited(IndexError)
         line = users_line().replace("{", "{{").replace("}", "}}")
         message = f"index {{:.17g}} is out of bounds for axis {axis} with size {length} ({line})"
+        x = ops.where(self.attempt.is_over, 0.0, x) if self.attempt else x
         return self.emit("index", [x], Check(IndexError, message, length))
 
     def require_for_life(self, thing: object, holds: Callable[[], bool], message: str) -> None:

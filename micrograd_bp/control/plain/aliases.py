@@ -111,6 +111,8 @@ def copy_of(made: Any, sources: Iterable[Any]) -> None:
 def before_write(thing: Any, keeps_size: bool = True) -> None:
     if not scope.tracer():
         return
+    if tracer().attempt:
+        tracer().attempt.forbid("writes to an object, a list or an array")
     if id(root_of(thing)) in records().made:
         refuse("this array has integers on one way and floats on another: begin with floats")
     twin = records().twins.get(id(root_of(thing)))

@@ -22,11 +22,11 @@ from micrograd_bp.control.plain import (
     subscripts,
     substitutes,
 )
+from micrograd_bp.control.plain.attempts import Attempt
 from micrograd_bp.control.plain.flow import Flow
 from micrograd_bp.control.plain.vectorize import vectorized
 from micrograd_bp.control.rewrite.functions import Rewritten, rewritten
 from micrograd_bp.engine import Op, frames, scope
-from micrograd_bp.engine.conditions import Attempt
 
 _GIVEN_A_FUNCTION = {id(f) for f in (map, filter, functools.reduce, np.apply_along_axis)}
 _RESIZING = {

@@ -15,6 +15,7 @@ from micrograd_bp.arrays.whole.loops import as_whole
 from micrograd_bp.control.plain.holders import Lost
 from micrograd_bp.engine import Op
 from micrograd_bp.engine.conditions import require
+from micrograd_bp.engine.refusals import refuse
 
 _REDUCING = {"sum", "mean", "prod", "var", "std", "any", "all"}
 _EXTREMES = {"max": -math.inf, "amax": -math.inf, "min": math.inf, "amin": math.inf}
@@ -126,8 +127,12 @@ def _is_basic(part: Any) -> bool:
 
 def is_selecting(x: Any, key: Any) -> bool:
     first, *rest = key if type(key) is tuple and key else [key]
-    is_mask = isinstance(first, np.ndarray) and is_traced_mask(first)
-    return is_mask and isinstance(x, np.ndarray) and all(map(_is_basic, rest))
+    masks = [isinstance(k, np.ndarray) and is_traced_mask(k) for k in (first, *rest)]
+    if not (any(masks) and isinstance(x, np.ndarray)):
+        return False
+    if not (masks[0] and all(map(_is_basic, rest))):
+        refuse("a traced mask must be the first index, with only plain ones after it: use np.where")
+    return True
 
 
 def _parts(x: Any, key: Any) -> tuple[Any, list[Any]]:

@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from micrograd_bp.arrays import functions, ordering, ufuncs
+from micrograd_bp.arrays import functions, layouts, ordering, ufuncs
 from micrograd_bp.arrays.any_array import has_ours
 from micrograd_bp.arrays.scientific.calls import with_arrays
 from micrograd_bp.arrays.value_array import (
@@ -151,6 +151,7 @@ def _array(original: Callable[..., Any], object: Any, dtype: Any = None, **optio
         return original(object, dtype, **options)
     x = object.unlisted() if isinstance(object, Listed) else object
     if type(x) in _OURS:
+        layouts.note([x] * bool(options.get("copy", original is np.array)))
         x = x.copy() if options.get("copy", original is np.array) else x
     elif type(x) in (list, tuple) and any(type(y) in (TracedArray, TracedList) for y in x):
         x = np.stack([_array(np.asarray, y) for y in x])

@@ -87,6 +87,8 @@ class Loop(Block):
         self.first_captured = 1 + steps.states + len(steps.shares)
 
     def results(self, hub: Scalar) -> list[Scalar]:
+        if self.steps.limit is None and tracer().attempt:
+            tracer().attempt.forbid("has a loop that may not end")
         flags, n = self.body.are_values, self.steps.states
         flags = flags[self.first_sum - n : self.first_sum] + flags[n:]  # a state is as it started
         return [Result(k)(hub if is_value else data_of(hub)) for k, is_value in enumerate(flags)]

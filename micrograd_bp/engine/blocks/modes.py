@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from micrograd_bp.engine import ops, scope
+from micrograd_bp.engine import kinks, ops, scope
 from micrograd_bp.engine.blocks.block import Block, Body, Element, Gradient, Parts, Result, Tangents
 from micrograd_bp.engine.blocks.linear import entry
 from micrograd_bp.engine.op import Op, Scalar
@@ -23,6 +23,8 @@ class Graph:
         as_graph: bool,
     ) -> None:
         self.inputs, self.outputs, self.order, self.as_graph = inputs, outputs, order, as_graph
+        if as_graph:
+            kinks.smooth_squares(order)
         self.blocks = [node._rule for node in order if type(node._rule) is not Op]
         if as_graph or self.blocks:  # worth leaving out what no input reaches
             self.reached, self.order = set(inputs), []

@@ -29,6 +29,7 @@ from typing import Any
 import numpy as np
 
 from micrograd_bp.arrays.conversion import is_pandas
+from micrograd_bp.arrays.scientific.sparse import is_sparse
 from micrograd_bp.arrays.whole.array import TracedArray
 from micrograd_bp.calculus.transform import Transform
 from micrograd_bp.compiler.tracing.surroundings.places import ABSENT, Place, Record
@@ -303,7 +304,7 @@ class Snapshot(Record):
             self._items(name, np.asarray(x).ravel().tolist() if x.dtype == object else ())
         elif isinstance(x, tuple | frozenset):
             self._items(name, x)
-        elif isinstance(x, list | dict | set | deque):
+        elif isinstance(x, list | dict | set | deque) and not is_sparse(x):
             self._data_of(name, x)
             self._follow({f"{name}()": x.default_factory} if isinstance(x, defaultdict) else {})
         elif is_library and isinstance(x, Iterator):
