@@ -31,7 +31,7 @@ def spelt_out(order: Any, array: Any) -> Any:
 
 
 def is_row_major(x: Any) -> bool:
-    if getattr(x, "ndim", 0) < 2:
+    if getattr(x, "ndim", 0) < 2 or (type(x) is np.ndarray and x.flags.c_contiguous):
         return True
     strides = x.steps if isinstance(x, Whole) else np.asarray(x).strides  # type: ignore[attr-defined]
     strides = [abs(stride) for stride, n in zip(strides, x.shape) if n > 1]

@@ -191,6 +191,9 @@ class Flat:
         self.has_lists = False  # that became arrays
         self.ragged = ""  # the name of a list of rows that did not
         self.nest = self._layout(x, name)
+        self.is_row_major = True
+        for array in self.arrays:
+            self.is_row_major &= array.ndim < 2 or is_row_major(array)
 
     @staticmethod
     def is_static(x: object, kinds: tuple[Any, ...]) -> bool:
@@ -199,10 +202,6 @@ class Flat:
     @property
     def holds_operands(self) -> bool:
         return any(array.dtype.hasobject for array in self.arrays)
-
-    @property
-    def is_row_major(self) -> bool:
-        return all(map(is_row_major, self.arrays))
 
     def numbers(self) -> list[Scalar]:
         return [x for array in self.arrays for x in array.ravel().tolist()]

@@ -46,6 +46,7 @@ class Arguments:
         self.given, self.keywords = [*args, *options.values()], tuple(options)
         self.names = [f"argument {key}" for key in (*range(len(args)), *options)]
         self.flats: dict[int, Flat] = {}
+        self.is_row_major = True
         for i, arg in enumerate(self.given):
             is_text = type(arg) is str and i < len(args)  # more likely a slip than a setting
             if i not in static and (is_text or not Flat.is_static(arg, SETTINGS)):
@@ -54,6 +55,7 @@ class Arguments:
                 except TypeError as error:
                     hint = "list an argument that is not numbers in static_argnums"
                     raise type(error)(f"{error}; {hint}") from None
+                self.is_row_major &= self.flats[i].is_row_major
         self.nests: list[Nest] = [
             self.flats[i].nest if i in self.flats else Static(arg)
             for i, arg in enumerate(self.given)
@@ -67,10 +69,6 @@ class Arguments:
     def kinds(self) -> str:
         """For each array, whether it holds floats, integers or Values."""
         return "".join([array.dtype.kind for array in self.arrays])
-
-    @property
-    def is_row_major(self) -> bool:
-        return all(flat.is_row_major for flat in self.flats.values())
 
     @property
     def signature(self) -> tuple[Any, ...]:

@@ -113,8 +113,8 @@ def _name_scipys_function(error: Exception, call: Call) -> None:
         return
     k = next((k for k, module in enumerate(modules) if not module.startswith("scipy._lib")), 0)
     part, frame = modules[k].split(".")[1], inside[k]
-    owner = getattr(frame.f_locals.get("self"), "name", "") if part == "stats" else ""
-    name = ".".join(filter(None, ["scipy", part, owner, frame.f_code.co_name]))
+    owner = type(frame.f_locals["self"]).__name__ if "self" in frame.f_locals else ""
+    name = ".".join(filter(None, ["scipy", part, owner.removesuffix("_gen"), frame.f_code.co_name]))
     cause = f"{name} is not known to be right on Values, or was called from code with no source"
     if part == "fft" or name in ("scipy.linalg.eig", "scipy.linalg.eigvals"):
         cause = f"{name} {COMPLEX}"
