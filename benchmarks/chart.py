@@ -23,9 +23,9 @@ for y, ((_, ratio), label) in enumerate(zip(rows, axes.get_yticklabels())):
 axes.axvline(1, color="black", linewidth=0.8)
 axes.axvline(2, color="grey", linewidth=0.8, linestyle="--")
 axes.set(xscale="log", ylim=(len(rows), -1), xlabel="times as fast as the fastest peer")
-ticks = [0.25, 0.5, 1, 2, 4, 8, 16]
+ticks = [0.25, 0.5, 1, 2, 4, 8, 16, 32]
 axes.set_xticks(ticks, map(str, ticks))
-axes.set_xlim(0.25, 20)
+axes.set_xlim(0.25, 60)
 axes.tick_params(which="both", length=0)
 axes.spines[["top", "right", "left"]].set_visible(False)
 axes.figure.savefig(docs / "img/performance.png", dpi=110)

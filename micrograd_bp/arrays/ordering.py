@@ -40,9 +40,10 @@ def _count_before(
 
     def halve(_: Scalar, state: Sequence[Scalar], __: object) -> Outcome:
         found, step = state
-        last = _at(node, ops.maximum(start + ops.minimum(found + step, length) - 1.0, 0.0))
-        is_past = where(with_ties, _precedes(x, last) == 0.0, _precedes(last, x)) != 0.0
-        return [where(is_past & (found + step <= length), found + step, found), 0.5 * step], (), ()
+        is_inside = found <= length - step
+        last = _at(node, where(is_inside, found + (start + step - 1.0), 0.0))
+        is_past = _precedes(last, x) | (with_ties & ((last == x) | (x != x)))
+        return [where(is_inside & is_past, found + step, found), 0.5 * step], (), ()
 
     return loop(halve, bits, [0.0, 2.0 ** (bits - 1)], limit=52)[0][0]
 

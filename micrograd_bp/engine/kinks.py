@@ -28,9 +28,10 @@ def smooth_squares(order: Sequence[Value]) -> None:
             continue
         while base._rule is ops.alias:
             base = base._operands[0]
-        if base._rule in _SQUARES:
-            node._rule, copies = _SQUARES[base._rule]
+        if base._rule in SQUARES:
+            node._rule, copies = SQUARES[base._rule]
             node._operands, node._inputs = base._operands * copies, base._inputs * copies
 
 
-_SQUARES = {root: (ops.identity, 1), ops.absolute: (ops.multiply, 2), ops.hypot: (ops.dot, 2)}
+# For each op with such a kink, its square: another op, on so many copies of its operands
+SQUARES = {root: (ops.identity, 1), ops.absolute: (ops.multiply, 2), ops.hypot: (ops.dot, 2)}

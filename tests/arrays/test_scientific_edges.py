@@ -10,7 +10,7 @@ from helpers import close
 
 both = pytest.mark.parametrize("run", [lambda f: f, mg.jit], ids=["eager", "jit"])
 inf, SINGULAR = np.inf, np.arange(1.0, 10).reshape(3, 3)
-BY_CHOLESKY = stats.Covariance.from_cholesky(linalg.cho_factor([[2.0, 1], [1, 2]], lower=True)[0])
+BY_CHOLESKY = stats.Covariance.from_cholesky(np.array([[1.4, 1], [0.7, 1.2]]))
 
 
 def left_to_right(t):
@@ -85,6 +85,11 @@ def test_the_square_of_a_norm_has_its_curvature_at_zero(n, run):
         return size * size + np.linalg.norm(w) ** 2 + np.square(np.hypot(*w[:2])) + abs(w[0]) ** 2
 
     close(run(mg.hvp(ridge))(np.zeros(n), np.ones(n)), [8, 6, *[4] * (n - 2)])
+
+    def by_rows(W):
+        return np.sum(np.linalg.norm(W, axis=1)[::-1] ** 2) + np.sum(np.square(abs(W)))
+
+    close(run(mg.hvp(by_rows))(np.zeros((n, 2)), np.ones((n, 2))), 4)
 
 
 @pytest.mark.parametrize("n", [3, 120])

@@ -96,7 +96,7 @@ def test_distributions_at_the_edges_of_their_supports_and_parameters(name):
         return tuple(getattr(theirs, each)(at, *shapes) for each in distributions.methods(name))
 
     expected = np.array(f(at, *shapes))
-    expected[:, :, np.isnan(expected[0, 4])] = np.nan  # some of SciPy's tails skip that check
+    expected[:, :, np.isnan(expected[0, 4])] = expected[:, -1] = np.nan  # SciPy's tails may not ask
     for found in (mg.vjp(f, at, *shapes)[0], mg.jit(f)(at, *shapes)):
         for method, ours, reference in zip(distributions.methods(name), found, expected):
             np.testing.assert_allclose(ours, reference, rtol=1e-11, atol=1e-15, err_msg=method)

@@ -301,3 +301,8 @@ def test_a_write_through_ravel_is_as_in_numpy_or_refused(make, rows, order, tran
             close(transform(f)(x), f(x))
         except TypeError as error:
             assert ".flatten()" in str(error) and (make, order) != (LAID_OUT[0], "C")
+
+
+def test_several_polynomials_at_each_point():
+    x, c = np.linspace(0, 1, 100), np.arange(300.0).reshape(3, 100)
+    close(mg.jit(lambda x: np.polynomial.polynomial.polyval(x, c))(x), c.T @ [x**0, x, x**2], 1e-10)

@@ -198,7 +198,7 @@ def _at(
         edge = partial(family.at_zero or float, z, *shapes)
         return _choose(is_edge, edge, lambda: where(data_of(result) == -_INF, 0.0, exp(result)))
 
-    is_valid = family.is_valid(*map(data_of, shapes)) & (data_of(scale) > 0)
+    is_valid = family.is_valid(*map(data_of, shapes)) & (data_of(scale) > 0) & (x == x)
     return _choose(is_valid, if_valid, lambda: math.nan)
 
 

@@ -38,6 +38,7 @@ class Storage:
         self.elements: dict[int, Scalar] = {}  # as the node has them
         self.objects: Any = None  # all of them, which may have been written to since
         self.is_locked = False
+        self.squares: tuple[Scalar, Any] = None, None  # a node of norms, and how to square it
 
     def element(self, position: int) -> Scalar:
         if self.objects is not None:
@@ -141,6 +142,7 @@ class TracedArray(NDArrayOperatorsMixin, Whole):
         """To `isinstance` it is an array, but not in a library, whose C code would ask again."""
         caller = sys._getframe(1)
         is_ours = frames.package_running(caller) == frames.OURS
+        is_ours |= "numpy.polynomial" in str(caller.f_globals.get("__name__"))  # it decides a shape
         home = getattr(scope.this_thread.call, "home", "")
         return np.ndarray if is_ours or frames.is_users(caller, home) else TracedArray
 
@@ -240,7 +242,7 @@ class TracedArray(NDArrayOperatorsMixin, Whole):
         """A view as a small array would be."""
         storage = self.storage
         if self.shifts or (storage.objects is None and storage.size > max(10_000, 10 * self.size)):
-            copy = np.array(self).copy()
+            copy = np.array(self.elements())
             copy.flags.writeable = False
             tracer().require_for_life(copy, storage.watch()[0], STALE)
             return copy.view(MaskArray if self.is_boolean else ValueArray)

@@ -19,6 +19,7 @@ from micrograd_bp.arrays.whole.loops import (
     is_boolean,
     is_of_integers,
     shape_of,
+    squared_norms,
     tabulate,
 )
 from micrograd_bp.engine import ops
@@ -99,6 +100,11 @@ def _map(ufunc: Any, inputs: Sequence[Any]) -> Any:
     is_on_bits = name.startswith(("bitwise", "invert")) and not all(map(is_boolean, inputs))
     if scalar is None or is_on_bits:
         return NotImplemented
+    first, last = inputs[0], inputs[-1]
+    is_square = name == "power" and type(last) in (int, float) and last == 2
+    is_square |= name in ("square", "multiply") and first is last
+    if is_square and (squares := squared_norms(first)) is not None:
+        return squares
     with np.errstate(all="ignore"):
         dtype = ufunc(*map(_model, inputs)).dtype
     if dtype.kind == "b":

@@ -9,6 +9,7 @@ import numpy as np
 from micrograd_bp.arrays.conversion import holds_operands, plain
 from micrograd_bp.arrays.value_array import is_traced_mask
 from micrograd_bp.arrays.whole.array import Storage, TracedArray, around, lifted
+from micrograd_bp.engine import kinks
 from micrograd_bp.engine.blocks.block import NUMBER, extent_of
 from micrograd_bp.engine.blocks.linear import Place, Read, element, merge, pack
 from micrograd_bp.engine.blocks.loops import loop
@@ -105,7 +106,21 @@ def elementwise(
     shape = np.broadcast_shapes(*map(shape_of, operands))
     if not math.prod(shape):
         return np.empty(shape, bool if gives_booleans else float)
-    return around(tabulate(function, operands, shape), shape, gives_booleans)
+    result = around(node := tabulate(function, operands, shape), shape, gives_booleans)
+    if function in kinks.SQUARES and type(result) is TracedArray:
+        op, copies = kinks.SQUARES[function]  # type: ignore[index]
+        now = [copied(lifted(x)) if shape_of(x) else x for x in operands]
+        result.storage.squares = node, lambda: tabulate(op, now * copies, shape)
+    return result
+
+
+def squared_norms(x: Any) -> Any:
+    """As `engine.kinks` does for numbers. None for any other array."""
+    if type(x) is not TracedArray or x.storage.squares[0] is not x.storage.node:
+        return None
+    squares = Storage(x.storage.squares[1](), False)
+    view = TracedArray(squares, x.shape, x.steps, x.offset, x.shifts)
+    return None if x.storage.written() else copied(view)
 
 
 def shape_of(x: Any) -> tuple[int, ...]:
