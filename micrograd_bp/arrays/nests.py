@@ -216,6 +216,8 @@ class Flat:
             return Leaf(x.shape, np.bool_ if x.is_boolean else int if is_whole else np.float64)
         is_integer = kind is np.ndarray and x.ndim and x.dtype.kind in "iu" and x.dtype != np.uint64
         if is_integer and self.keeps_integers and self.keeps_integers(x.size):
+            if self.is_result:  # compiled code checks an argument itself
+                _require_exact(x, name)
             self.arrays.append(x.astype(np.int64, copy=False))
             return Leaf(x.shape, int if self.is_result else np.float64)
         if isinstance(x, Traced) and x.is_whole:

@@ -98,6 +98,7 @@ def add_in_place(x):
         (lambda x: scipy.special.gammainc(x, 1), "by its last argument only"),
         (lambda x: scipy.linalg.solve(np.eye(3), x, transposed=True), "solve.*'transposed'"),
         (lambda x: scipy.sparse.csr_matrix(np.eye(3)) * x, "an array of Values with @"),
+        (lambda x: np.vectorize(lambda x, n: n if x < 9 else x)(x, [1, 2, 3]), "otypes"),
         (np.vectorize(lambda x: 0 if x < 9 else x), r"otypes=\[float\]"),
     ],
 )

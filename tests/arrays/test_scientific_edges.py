@@ -54,6 +54,7 @@ def in_place(s):
         (lambda x: (sparse.csr_array(SINGULAR > 0) @ (x * SINGULAR[0] > 0)).sum() * x, 1.0),
         (lambda x: (sparse.dok_array(SINGULAR) @ (x * SINGULAR[0])).sum(), 1.0),
         (stats.norm.logpdf, 1.0),
+        (lambda x: np.vectorize(lambda x, n: x * [2, 3][n % 2])(x, np.arange(150)).sum(), 1.0),
     ],
 )
 def test_the_value_and_the_slope_from_the_right(f, x, run):
@@ -97,6 +98,8 @@ def test_positions_come_back_as_integers(n):
     x = np.cos(np.arange(n))
     order = mg.jit(np.argsort)(x)
     assert order.dtype == int and (order == np.argsort(x)).all()
+    with pytest.raises(TypeError, match="float64 cannot hold"):
+        mg.jit(lambda x: np.array([2**60 + 1]))(x)
     assert mg.vmap(np.argsort)(np.stack([x, -x])).tolist() == np.argsort([x, -x]).tolist()
 
 

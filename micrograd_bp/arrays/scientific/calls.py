@@ -67,7 +67,8 @@ def _by_keywords(name: str, ours: Callable[..., Any], /, *args: Any, **options: 
 def with_arrays(f: Callable[..., Any]) -> Callable[..., Any]:
     """For a function that would hand over to an array of Values, but not to a list of them."""
 
-    def converted(x: Any) -> Any:
-        return real(x) if type(x) in (list, tuple, np.ndarray) and has_ours(x) else x
+    def converted(k: int, x: Any) -> Any:
+        is_given = type(x) in (list, tuple) or (type(x) is np.ndarray and not k)  # not an `out`
+        return real(x) if is_given and has_ours(x) else x
 
-    return lambda *args, **options: f(*map(converted, args), **options)
+    return lambda *args, **options: f(*map(converted, range(len(args)), args), **options)

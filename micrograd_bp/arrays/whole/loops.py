@@ -108,7 +108,7 @@ def elementwise(
         return np.empty(shape, bool if gives_booleans else float)
     result = around(node := tabulate(function, operands, shape), shape, gives_booleans)
     if function in kinks.SQUARES and type(result) is TracedArray:
-        op, copies = kinks.SQUARES[function]  # type: ignore[index]
+        op, copies = kinks.SQUARES[function]
         now = [copied(lifted(x)) if shape_of(x) else x for x in operands]
         result.storage.squares = node, lambda: tabulate(op, now * copies, shape)
     return result

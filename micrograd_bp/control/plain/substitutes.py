@@ -239,7 +239,16 @@ EAGER: dict[int, Callable[..., Any]] = {
     id(np.full): _full,
     **{
         id(f): with_arrays(f)
-        for name in (*functions.ON_ANY_ARRAY, *ordering.POSITIONS, "round", "clip", "max", "min")
+        for name in (
+            *functions.ON_ANY_ARRAY,
+            *ordering.POSITIONS,
+            "round",
+            "clip",
+            "max",
+            "min",
+            "amax",
+            "amin",
+        )
         for f in [getattr(np.linalg, name, None) or getattr(np, name)]
     },
     id(abs): _abs,
