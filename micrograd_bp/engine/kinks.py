@@ -17,7 +17,8 @@ root: Op = Op("root", "sqrt", ops.sqrt, _root_slope)
 
 def smooth_squares(order: Sequence[Value]) -> None:
     """Let `norm(x) ** 2` hang on what is under the root: by way of the tip it has no curvature."""
-    for node in order:
+    norms = {node for node in order if node._rule in SQUARES}  # an older one is an input
+    for node in order if norms else ():
         if node._rule is ops.fixed_power:
             base, exponent = node._operands
             if not (exponent._rule is CONSTANT and type(p := node._inputs[1]) is float and p == 2):
@@ -28,7 +29,7 @@ def smooth_squares(order: Sequence[Value]) -> None:
             continue
         while base._rule is ops.alias:
             base = base._operands[0]
-        if base._rule in SQUARES:
+        if base in norms:
             node._rule, copies = SQUARES[base._rule]
             node._operands, node._inputs = base._operands * copies, base._inputs * copies
 

@@ -93,6 +93,15 @@ def test_the_square_of_a_norm_has_its_curvature_at_zero(n, run):
     close(run(mg.hvp(by_rows))(np.zeros((n, 2)), np.ones((n, 2))), 4)
 
 
+@both
+def test_a_norm_from_outside_is_an_input_like_any_other(run):
+    size = abs(mg.Value(-3.0))
+    slope = run(mg.grad(lambda w: w * size**2))
+    for size.data in (3.0, 5.0):
+        (result := slope(1.0)).backward()
+        assert (result.data, size.grad) == (size.data**2, 2 * size.data)
+
+
 @pytest.mark.parametrize("n", [3, 120])
 def test_positions_come_back_as_integers(n):
     x = np.cos(np.arange(n))

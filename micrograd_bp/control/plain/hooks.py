@@ -46,13 +46,13 @@ _WRITING = _RESIZING | {"sort", "reverse", "fill", "put"}
 def callee(f: Any) -> Any:
     """What to call in place of f."""
     kind = type(f)
+    if kind is np.ufunc:
+        return scientific.with_arrays(f) if f.__name__ in ufuncs.SPECIAL else f
     if kind is Op or (call := scope.this_thread.call) is None:
         return f
     is_traced = scope.tracer() is not None if scope.tracers else False
     if found := (substitutes.TRACED if is_traced else substitutes.EAGER).get(id(f)):
         return found
-    if kind is np.ufunc:
-        return scientific.with_arrays(f) if f.__name__ in ufuncs.SPECIAL else f
     if kind is FunctionType:
         if frames.is_library(f.__globals__.get("__name__"), call.home):
             return scientific.substitute(f) or f
