@@ -14,7 +14,8 @@ from micrograd_bp.arrays.whole.loops import flat, tabulate
 from micrograd_bp.engine import Value, scope
 from micrograd_bp.engine.blocks.branches import branch
 from micrograd_bp.engine.blocks.loops import Outcome, loop
-from micrograd_bp.engine.op import Listed, Operand, Scalar, Traced
+from micrograd_bp.engine.conditions import Guard
+from micrograd_bp.engine.op import Listed, Op, Operand, Scalar, Traced
 from micrograd_bp.engine.value import data_of
 
 _FEW = 4  # matrices of a stack, to be unrolled
@@ -56,6 +57,12 @@ def data(x: Any) -> Any:
         node = data_of(x.storage.whole())
         return TracedArray(x.storage.alike(node), x.shape, x.steps, x.offset, x.shifts)
     return real(each(data_of, x)) if has_ours(x) else x
+
+
+def guarded(x: Any, holds: Any, guard: Guard) -> Any:
+    if not has_values(x) or (type(holds) in (np.ndarray, np.bool_) and holds.all()):
+        return x
+    return Op.over_arrays(guard, x, holds)
 
 
 def either(condition: Scalar, yes: Callable[[], Any], no: Callable[[], Any]) -> Any:

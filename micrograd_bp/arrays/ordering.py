@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from micrograd_bp.arrays.any_array import data, has_ours, real, stacked
+from micrograd_bp.arrays.any_array import data, guarded, has_ours, real, stacked
 from micrograd_bp.arrays.conversion import plain
 from micrograd_bp.arrays.value_array import known_numbers, wrap
 from micrograd_bp.arrays.whole.array import TracedArray, around, lifted
@@ -18,7 +18,7 @@ from micrograd_bp.engine import ops, scope
 from micrograd_bp.engine.blocks.block import NUMBER
 from micrograd_bp.engine.blocks.linear import Place, Read
 from micrograd_bp.engine.blocks.loops import Outcome, loop
-from micrograd_bp.engine.conditions import require
+from micrograd_bp.engine.conditions import Guard, require
 from micrograd_bp.engine.op import Scalar
 from micrograd_bp.engine.ops import where
 from micrograd_bp.engine.refusals import refuse
@@ -106,8 +106,28 @@ def _along(function: Callable[[Any], Any], a: Any, axis: int | None) -> Any:
     return np.moveaxis(stacked(lambda line: [function(line)], 1, lines)[0], -1, axis or 0)
 
 
+class _SecondGuard(Guard):
+    """A number as it is, whose second derivative is refused unless a condition holds."""
+
+    def partials(self, x: Scalar, holds: Scalar) -> tuple[Any, None]:
+        guarded = Guard(self.message, self.place)(x, holds)
+        return where(holds, 1.0, 1.0 + variation(guarded)), None
+
+
+def _guarded_at_ties(ordered: Any) -> Any:
+    """Shared gradients would average the curvature too, even of a smooth `sum(sort(x) ** 2)`."""
+    numbers = data(ordered) if scope.tracer() else known_numbers(ordered)
+    differs = np.concatenate([[True], numbers[1:] != numbers[:-1], [True]])
+    message = "np.sort has no second derivative at equal numbers: break the tie"
+    return guarded(ordered, differs[1:] & differs[:-1], _SecondGuard(message))
+
+
+def _in_order(a: Any, axis: int | None = -1) -> Any:
+    return _along(_sorted, a, axis)
+
+
 def sort(a: Any, axis: int | None = -1, kind: Any = None, stable: Any = None) -> Any:
-    result = np.copy(_along(_sorted, a, axis))
+    result = np.copy(_along(lambda line: _guarded_at_ties(_sorted(line)), a, axis))
     return result != 0 if is_boolean(a) else result
 
 
@@ -166,7 +186,7 @@ def unique(ar: Any, **options: Any) -> Any:
     if options.get("axis") is not None:
         refuse("np.unique cannot take axis= on Values")
     found = np.unique(known_numbers(ar), **options)
-    ordered = sort(ar, None)
+    ordered = _in_order(ar, None)
     numbers, *rest = found if isinstance(found, tuple) else [found]
     picked = ordered[np.searchsorted(known_numbers(ordered), numbers)]
     return (picked, *rest) if rest else picked
@@ -206,7 +226,7 @@ def quantiles(scale: float, skips_nans: bool) -> Callable[..., Any]:
         rest = a.ndim - len(axes)
         lines = np.moveaxis(a, axes, range(rest, a.ndim))
         lines = lines.reshape(*lines.shape[:rest], math.prod(lines.shape[rest:]))
-        found = stacked(lambda x: [one(x, q, method) for q in levels.flat], 1, sort(lines))
+        found = stacked(lambda x: [one(x, q, method) for q in levels.flat], 1, _in_order(lines))
         result = np.reshape(np.stack(found), levels.shape + lines.shape[:-1])
         return np.expand_dims(result, [levels.ndim + k for k in axes]) if keepdims else real(result)
 

@@ -63,12 +63,18 @@ def std(a: Any, **options: Any) -> Any:
     return root(var(a, **options))
 
 
+def _singular_values(a: Any) -> Any:
+    """What rounding leaves of 0 is a kink. A value that is small because its terms are is none."""
+    u, s, vt = np.linalg.svd(a, full_matrices=False)
+    terms = np.sum(abs(data(u)) * (abs(data(a)) @ np.swapaxes(abs(data(vt)), -1, -2)), -2)
+    return np.where(s > 2.0**-46 * terms, s, data(s))
+
+
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
     axes = tuple(range(np.ndim(x))) if axis is None else tuple(np.atleast_1d(axis))
     np.linalg.norm(np.ones([1] * np.ndim(x)), ord, axis)  # for NumPy's errors
     if len(axes) == 2 and ord in (2, -2, "nuc"):
-        s = np.linalg.svd(np.moveaxis(x, axes, (-2, -1)), compute_uv=False)
-        s = np.where(s > 2.0**-50 * s[..., :1], s, data(s))  # what rounding leaves of 0 is a kink
+        s = _singular_values(np.moveaxis(x, axes, (-2, -1)))
         size = np.sum(s, -1) if ord == "nuc" else real(s[..., 0 if ord > 0 else -1])
         return np.expand_dims(size, axes) if keepdims else size
     if ord is None or ord in ("fro", "f", 2):

@@ -43,6 +43,15 @@ def test_derivatives_at_the_identity(n, run):
 
 
 @both
+def test_a_tiny_singular_value_is_no_kink_unless_it_is_rounding(run):
+    least, nuclear = (run(mg.grad(lambda a, k=k: np.linalg.norm(a, k))) for k in (-2, "nuc"))
+    close(least(np.diag([1, 1e-20])), np.diag([0, 1]))
+    close(nuclear(np.diag([1, 1e-20])), np.eye(2))
+    for a, b in np.random.default_rng(1).normal(size=(50, 2, 4, 2)):
+        close(np.sum(nuclear(a @ b.T) ** 2), 2)  # the rank
+
+
+@both
 @pytest.mark.parametrize("n", [3, 5])
 def test_the_determinant_of_singular_matrices_to_second_order(n, run):
     e, slope, curve = positive(n), run(mg.grad(np.linalg.det)), run(mg.hvp(np.linalg.det))

@@ -117,3 +117,19 @@ def test_scipys_functions_can_be_transformed_themselves(run):
     x = np.array([0.1, 0.5])
     close(run(mg.grad(special.logsumexp))(x), special.softmax(x))
     close(run(mg.grad(linalg.det))(np.diag(x)), np.diag(x[::-1]))
+
+
+@both
+@pytest.mark.parametrize("n", [3, 100])
+def test_a_sort_has_its_true_curvature_or_none(n, run):
+    def squares(x):
+        return np.sum(np.sort(x) ** 2)
+
+    x, hessian = np.arange(n, 0.0, -1), run(mg.hessian(squares))
+    close(hessian(x), 2 * np.eye(n))
+    close(run(mg.hessian(lambda x: squares(np.maximum(x, 2.5))))(x), np.diag(2.0 * (x > 2.5)))
+    x[0] = x[-1]
+    close(run(mg.grad(squares))(x), 2 * x)
+    for second in hessian, run(mg.grad(lambda x: mg.grad(squares)(x)[0])):
+        with pytest.raises(TypeError, match="no second derivative at equal numbers"):
+            second(x)

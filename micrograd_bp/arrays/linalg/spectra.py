@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from micrograd_bp.arrays.any_array import data, has_values
+from micrograd_bp.arrays.any_array import data, guarded
 from micrograd_bp.arrays.linalg import lapack
 from micrograd_bp.arrays.linalg.blocks import Factorisation
 from micrograd_bp.arrays.linalg.systems import read_from_below
-from micrograd_bp.engine import Op
 from micrograd_bp.engine.conditions import Guard, require
 from micrograd_bp.engine.op import Scalar
 
@@ -19,12 +18,6 @@ _REPEATED = (
     "{}vectors have no derivative at repeated values, and the second derivative of the values "
     "needs it: break the tie, or use solve, slogdet or cholesky"
 )
-
-
-def _guarded(x: Any, holds: Any, message: str) -> Any:
-    if not has_values(x) or (type(holds) in (np.ndarray, np.bool_) and holds.all()):
-        return x
-    return Op.over_arrays(Guard(message), x, holds)
 
 
 def _are_tied(values: Any) -> Any:
@@ -57,7 +50,7 @@ def eigh(a: Any, triangle: str) -> tuple[Any, Any]:
         return results
 
     def guard(w: Any, v: Any) -> Any:
-        return _guarded(v, _is_single(w), _REPEATED.format("eigen"))
+        return guarded(v, _is_single(w), Guard(_REPEATED.format("eigen")))
 
     def pull(_: Any, w: Any, v: Any, dw: Any, dv: Any) -> list[Any]:
         v = guard(w, v)
@@ -84,7 +77,7 @@ def _guard_side(x: Any, s: Any, has_sign: bool = False) -> Any:
     zeros = min(len(x) - len(s) + has_sign, 2)
     is_single = _is_single(_padded(s, len(s) + zeros))
     own = is_single[np.minimum(np.arange(x.shape[1]), len(is_single) - 1)]
-    return _guarded(x, own, _REPEATED.format("singular "))
+    return guarded(x, own, Guard(_REPEATED.format("singular ")))
 
 
 def _guard_sides(u: Any, s: Any, v: Any) -> tuple[Any, Any]:
@@ -133,4 +126,4 @@ def pinv(a: Any, cutoff: float) -> tuple[Any, Scalar]:
     is_exact = np.all(is_kept | (s <= 8 * len(a) * EPSILON * s[0]))
     message = "the derivative of a pseudo-inverse that cuts off more than rounding is not known"
     p = Factorisation("pinv", forward, _pull_pinv)(a)[0]
-    return _guarded(p, is_exact, message), np.sum(is_kept)
+    return guarded(p, is_exact, Guard(message)), np.sum(is_kept)
