@@ -1,9 +1,8 @@
 """Where NumPy hands over a call that involves Values, and where it is passed on or refused."""
 
-import inspect
 import sys
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -19,6 +18,7 @@ from micrograd_bp.arrays import (
 )
 from micrograd_bp.arrays.conversion import holds_operands, plain, require_ordinary
 from micrograd_bp.arrays.labelled import has_labels
+from micrograd_bp.arrays.signatures import by_name, has_parameters, parameters_of, takes
 from micrograd_bp.arrays.value_array import (
     MaskArray,
     ValueArray,
@@ -66,8 +66,8 @@ def array_function(_: object, function: Any, types: object, args: Any, options: 
 
 
 def _on_any_array(table: dict[str, Any], function: Any, args: Any, options: Any) -> Any:
-    ours, (args, options) = table[function.__name__], _by_name(function, args, options)
-    for keyword in options.keys() - _parameters(ours).keys():
+    ours, (args, options) = table[function.__name__], by_name(function, args, options)
+    for keyword in options.keys() - parameters_of(ours).keys():
         refuse(
             f"{_title(function)} cannot take {keyword}= on Values: get the same effect without it"
         )
@@ -168,11 +168,11 @@ def _function(_: object, function: Any, types: object, args: Any, options: Any) 
     is_traced = any(type(x) is TracedArray for x in given)
     is_whole = scope.tracers and scope.tracer() and whole.are_wanted_for(name, given)
     if "." not in name and (is_whole or (is_traced and whole.is_about_layout(name))):
-        result = whole.apply_function(function, *_by_name(function, args, options), _has_parameters)
+        result = whole.apply_function(function, *by_name(function, args, options), has_parameters)
         if result is not NotImplemented:
             return result
     if is_traced:
-        has_out = "out" in _by_name(function, args, options)[1]
+        has_out = "out" in by_name(function, args, options)[1]
         small = _elements if whole.only_reads(name) and not has_out else _opened
         return _function(_, function, types, *throughout(small, (args, options)))
     if name in functions.CREATING:
@@ -181,7 +181,7 @@ def _function(_: object, function: Any, types: object, args: Any, options: Any) 
         if name not in functions.FLAT and any(holds_operands(plain(x)) for x in given):
             _refuse_unknown(function)
         return function(*throughout(_known, args), **throughout(_known, options))
-    args, options = _by_name(function, args, options)
+    args, options = by_name(function, args, options)
     is_subtle = name in _NOT_ON_MASKS or (name == "diff" and options.get("n", 1) > 1)
     if (is_subtle or "initial" in options) and is_traced_mask(args[0]):
         refuse(f"np.{name} cannot take a traced mask here: take .astype(float) of the mask")
@@ -212,11 +212,6 @@ def _unlisted(x: Any) -> Any:
 
 def _opened(x: Any) -> Any:
     return x.opened() if type(x) is TracedArray else x
-
-
-def _has_parameters(function: Callable[..., Any], options: dict[str, Any]) -> bool:
-    own = _parameters(function)
-    return all(key in own or ("options" in own and key in functions.KEYWORDS) for key in options)
 
 
 def _is_in_numpys_norm() -> bool:
@@ -255,42 +250,10 @@ def _known(x: Any) -> Any:
     return known_numbers(x)[()] if _is_ours(x) else x
 
 
-@cache
-def _parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
-    try:
-        return dict(inspect.signature(function).parameters)
-    except ValueError:  # before NumPy 2.4, functions written in C have no signature
-        return {}
-
-
-def _by_name(function: Any, args: Any, options: Any) -> tuple[list[Any], dict[str, Any]]:
-    """Required arguments by position, and optional ones by name unless they are the default."""
-    required, optional, parameters = list(args), dict(options), _parameters(function)
-    if len(args) == 1 and not options:
-        return required, optional
-    for i, (name, parameter) in enumerate(parameters.items()):
-        if parameter.kind is parameter.VAR_POSITIONAL:
-            required += args[len(required) :]
-            break
-        if parameter.default is parameter.empty:
-            required += [optional.pop(name)] if name in optional else []
-        elif i < len(args) and parameter.kind is parameter.POSITIONAL_OR_KEYWORD:
-            optional[name], required = args[i], required[:i]
-    defaults = {name: parameter.default for name, parameter in parameters.items()}
-    return required, {k: x for k, x in optional.items() if x is not defaults.get(k, ...)}
-
-
-def _takes(name: str, keyword: str) -> bool:
-    if name in ("apply_along_axis", "piecewise"):  # they hand it on to the user's function
-        return True
-    own = _parameters(functions.OURS[name]) if name in functions.OURS else {"options": None}
-    return keyword in own or ("options" in own and keyword in functions.KEYWORDS)
-
-
 def _call(name: str, function: Any, *args: Any, **options: Any) -> Any:
     ours = functions.OURS.get(name)
     for keyword in options:
-        if not _takes(name, keyword):
+        if not takes(name, keyword):
             refuse(f"np.{name} cannot take {keyword}= on Values: get the same effect without it")
     if name == "reshape":  # NumPy's would swallow the method's refusal
         layouts.spelt_out(options.get("order"), args[0])
@@ -361,7 +324,7 @@ def _cast(name: str, result: Any, model: Any) -> Any:
 def _create(function: Any, args: Any, options: Any) -> Any:
     """NumPy makes the array from stand-ins; then it gets the Values, if any were given."""
     name = function.__name__
-    args, options = _by_name(function, args, options)
+    args, options = by_name(function, args, options)
     if options.get("dtype") is not None and np.dtype(options["dtype"]) == object:
         options["dtype"] = float
     model = function(*throughout(stand_in, args), **throughout(stand_in, options))

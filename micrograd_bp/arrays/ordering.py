@@ -16,16 +16,12 @@ from micrograd_bp.arrays.whole.loops import as_whole, elementwise, flat, is_bool
 from micrograd_bp.arrays.whole.reductions import variation
 from micrograd_bp.engine import ops, scope
 from micrograd_bp.engine.blocks.block import NUMBER
-from micrograd_bp.engine.blocks.linear import Place, Read
+from micrograd_bp.engine.blocks.linear import Place, entry_at
 from micrograd_bp.engine.blocks.loops import Outcome, loop
 from micrograd_bp.engine.conditions import Guard, require
 from micrograd_bp.engine.op import Scalar
 from micrograd_bp.engine.ops import where
 from micrograd_bp.engine.refusals import refuse
-
-
-def _at(node: Scalar, position: Scalar) -> Scalar:
-    return Read(0, [1])(node, position)[0]
 
 
 def _precedes(a: Scalar, b: Scalar) -> Scalar:
@@ -41,7 +37,7 @@ def _count_before(
     def halve(_: Scalar, state: Sequence[Scalar], __: object) -> Outcome:
         found, step = state
         is_inside = found <= length - step
-        last = _at(node, where(is_inside, found + (start + step - 1.0), 0.0))
+        last = entry_at(node, where(is_inside, found + (start + step - 1.0), 0.0))
         is_past = _precedes(last, x) | (with_ties & ((last == x) | (x != x)))
         return [where(is_inside & is_past, found + step, found), 0.5 * step], (), ()
 
@@ -78,13 +74,13 @@ def _sorted_in_trace(line: Any) -> Any:
         return [first, key[0]], [first], ()
 
     def add_to_first(_: Scalar, __: object, shares: Sequence[Scalar]) -> Outcome:
-        terms = variation(_at(node, shares[1])), 1.0
+        terms = variation(entry_at(node, shares[1])), 1.0
         return (), (), [Place(0, [1], n)(x, shares[0])[0] for x in terms]
 
     _, (firsts,), _ = loop(first_of_ties, n, [0.0, math.nan], [(keys, NUMBER)])
     _, _, (sums, counts) = loop(add_to_first, n, xs=[(firsts, NUMBER), (order, NUMBER)])
     return elementwise(
-        lambda key, first: key - (0.0 - _at(sums, first)) / _at(counts, first),
+        lambda key, first: key - (0.0 - entry_at(sums, first)) / entry_at(counts, first),
         [TracedArray.of(keys), TracedArray.of(firsts)],
     )
 

@@ -126,12 +126,14 @@ def _in_a_loop(graph: Graph, is_forward: bool, columns: list[int], rows: list[in
     return block
 
 
+def tangents_of(graph: Graph, seeds: Sequence[Gradient]) -> list[Gradient]:
+    """Of the outputs, in one direction."""
+    return [each.get(0) for each in graph.push({0: x} for x in seeds)]
+
+
 def swept(graph: Graph, is_forward: bool, seeds: Sequence[Gradient]) -> Scalar:
     """All that one sweep gives, as an array."""
-    if is_forward:
-        found = [each.get(0) for each in graph.push({0: x} for x in seeds)]
-    else:
-        found = graph.pull(enumerate(seeds))
+    found = tangents_of(graph, seeds) if is_forward else graph.pull(enumerate(seeds))
     return joined(
         _runs(list(map(settled_like, found, graph.outputs if is_forward else graph.inputs)))
     )

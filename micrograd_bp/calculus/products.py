@@ -6,7 +6,7 @@ from typing import Any
 from micrograd_bp.arrays import pieces
 from micrograd_bp.arrays.nests import Branch, Flat, Leaf, Nest, Static
 from micrograd_bp.arrays.whole.loops import flat
-from micrograd_bp.calculus.jacobians import settled_like
+from micrograd_bp.calculus.jacobians import settled_like, tangents_of
 from micrograd_bp.calculus.recording import RESULT, Recording
 from micrograd_bp.engine import Value
 from micrograd_bp.engine.blocks.block import Gradient, extent_of
@@ -39,7 +39,7 @@ def pushed(call: Recording, tangents: Sequence[Any]) -> tuple[Any, Any]:
             Flat(tangent, f"tangent {i}"), argument.nest, call.columns[i], call.inputs
         )
     ]
-    found = [each.get(0) for each in _graph(call, seeds).push({0: x} for x in seeds)]
+    found = tangents_of(_graph(call, seeds), seeds)
     return call.result(), _laid_out(call, call.nest, call.rows, found, call.outputs)
 
 

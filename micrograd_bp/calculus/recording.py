@@ -46,7 +46,8 @@ class Recording(scope.Opaque):
         self.inputs: list[Value] = call.arguments
         self.flats: dict[int, Flat] = {}
         self.columns: dict[int, list[slice]] = {}  # of each argument's leaves in `inputs`
-        self.is_traced, least = bool(tracer), math.inf if not tracer else whole_from
+        self.is_traced = bool(tracer)
+        least = whole_from if tracer else math.inf
         for i in dict.fromkeys(chosen):
             flat = self.flats[i] = Flat(args[i], f"argument {i}")
             columns = self.columns[i] = []
@@ -140,7 +141,8 @@ def _flattened(
                 "with has_aux=True the function must return a pair, (value, aux), "
                 f"got {type(result).__name__}"
             )
-        result, aux = result[0], Flat(result[1], "aux", _AS_THEY_ARE, True, bool)
+        aux = Flat(result[1], "aux", _AS_THEY_ARE, is_result=True, keeps_integers=bool)
+        result = result[0]
     return result, Flat(result, "the function's result", RESULT, is_result=True), aux
 
 

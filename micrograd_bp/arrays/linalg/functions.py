@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,11 @@ from micrograd_bp.engine.conditions import require
 from micrograd_bp.engine.op import Traced
 from micrograd_bp.engine.refusals import refuse
 
-_ONE = np.ones((1, 1))
-_Slogdet, _Eigh, _Svd = (type(f(_ONE)) for f in (np.linalg.slogdet, np.linalg.eigh, np.linalg.svd))
+
+@cache
+def _result_type(numpys: Callable[..., Any]) -> Any:
+    """NumPy's named tuples are not public."""
+    return type(numpys(np.ones((1, 1))))
 
 
 def matrices(a: Any, is_square: bool = True) -> Any:
@@ -67,7 +70,7 @@ def slogdet(a: Any) -> Any:
         diagonal, sign = systems.pivots(a)
         return [sign * np.prod(np.sign(diagonal)) + 0.0, *determinants.log_abs_det(a)]
 
-    return _Slogdet(*stacked(both, 2, matrices(a)))
+    return _result_type(np.linalg.slogdet)(*stacked(both, 2, matrices(a)))
 
 
 def cholesky(a: Any, upper: bool = False) -> Any:
@@ -80,14 +83,17 @@ def cholesky(a: Any, upper: bool = False) -> Any:
 
 
 def eigh(a: Any, UPLO: Any = "L") -> Any:
-    np.linalg.eigvalsh(_ONE, UPLO)  # for NumPy's error
-    return _Eigh(*stacked(partial(spectra.eigh, triangle=UPLO.upper()), 2, matrices(a)))
+    np.linalg.eigvalsh([[1.0]], UPLO)  # for NumPy's error
+    one = partial(spectra.eigh, triangle=UPLO.upper())
+    return _result_type(np.linalg.eigh)(*stacked(one, 2, matrices(a)))
 
 
 def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     one = partial(spectra.svd, is_full=bool(full_matrices and compute_uv))
     a = matrices(a, is_square=False)
-    return _Svd(*stacked(one, 2, a)) if compute_uv else for_each(lambda a: one(a)[1], a)
+    if not compute_uv:
+        return for_each(lambda a: one(a)[1], a)
+    return _result_type(np.linalg.svd)(*stacked(one, 2, a))
 
 
 def pinv(a: Any, rcond: float | None = None, rtol: float | None = 1e-15) -> Any:

@@ -24,7 +24,7 @@ from micrograd_bp.arrays.whole.loops import (
 )
 from micrograd_bp.engine import ops
 from micrograd_bp.engine.blocks.block import NUMBER, tracer
-from micrograd_bp.engine.blocks.linear import Read, Write, pack
+from micrograd_bp.engine.blocks.linear import Read, Write, entry_at, pack
 from micrograd_bp.engine.blocks.loops import Outcome, loop
 from micrograd_bp.engine.op import Listed, Operand, Scalar, Traced
 from micrograd_bp.engine.refusals import refuse
@@ -145,7 +145,7 @@ def gathered(storage: Storage, positions: Any) -> Any:
         return around(
             run(node, int(positions.flat[0]), positions.size), positions.shape, storage.is_boolean
         )
-    result = tabulate(lambda k: Read(0, [1])(node, k)[0], [positions], positions.shape)
+    result = tabulate(lambda k: entry_at(node, k), [positions], positions.shape)
     return around(result, positions.shape, storage.is_boolean)
 
 

@@ -21,7 +21,7 @@ from micrograd_bp.compiler.tracing.surroundings import identities
 from micrograd_bp.compiler.tracing.symbols import Recorder, Symbol
 from micrograd_bp.engine import Value, scope
 from micrograd_bp.engine.blocks.block import NUMBER, Result, tracer
-from micrograd_bp.engine.blocks.linear import Place, Read, element, merge, pack
+from micrograd_bp.engine.blocks.linear import Place, element, entry_at, merge, pack
 from micrograd_bp.engine.blocks.loops import loop
 from micrograd_bp.engine.blocks.product import Contraction, Matrix, Product
 from micrograd_bp.engine.op import Floats, Scalar
@@ -187,9 +187,8 @@ class Layout:
             table = np.full(array.extent, self.size)  # padding has a gradient, but of no weight
             table[array.positions] = [slot_of[x] for x in array.values]
             xs = [(tracer().table(table), NUMBER)]
-            return loop(lambda i, _, ks: ((), Read(0, [1])(whole, *ks), ()), array.extent, xs=xs)[
-                1
-            ][0]
+            _, ys, _ = loop(lambda i, _, ks: ((), [entry_at(whole, *ks)], ()), array.extent, xs=xs)
+            return ys[0]
 
         return [own[array] if array in own else gathered(array) for array in self.wanted]
 

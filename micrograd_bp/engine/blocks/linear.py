@@ -154,6 +154,10 @@ class Merge(Block):
         return [sums]
 
 
+def entry_at(array: Scalar, position: Scalar) -> Scalar:
+    return Read(0, [1])(array, position)[0]
+
+
 def pack(numbers: Sequence[Scalar]) -> Scalar:
     return Pack(len(numbers))(*numbers)[0]
 
